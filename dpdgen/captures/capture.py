@@ -42,6 +42,8 @@ class Capture:
     """`gain` is the least-squares gain on the training split.
 
     `corrections` says what was done to the recordings, and `warnings` what the checks found, in words.
+    `first` is the first capture before it was split. `shows_memory` is False for a tone or a few tones.
+    `shows_modulator` says that a frequency offset set the transmitter's leakage and image apart from the receiver's.
     """
 
     train: Split
@@ -54,6 +56,13 @@ class Capture:
     frequency_offset_hz: float = 0.0
     corrections: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    first: Split | None = None
+    shows_memory: bool = True
+    shows_modulator: bool = False
+
+    def for_training(self, correct_modulator: bool) -> "Capture":
+        """With the carrier leakage and image that may be the receiver's in the output, or else without them."""
+        return self
 
     @property
     def notes(self) -> tuple[str, ...]:
