@@ -10,7 +10,7 @@ from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.instruments.bench import Bench, Observation
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.signals.demodulation import qam_evm_db
-from dpdgen.signals.metrics import Aclr, aclr, evm_percent, inband_evm_db, nmse_db, power_db
+from dpdgen.signals.metrics import Aclr, evm_percent, inband_evm_db, loop_aclr, nmse_db, power_db
 from dpdgen.signals.simulated import looped
 from dpdgen.signals.waveforms import Waveform
 
@@ -51,7 +51,7 @@ def at_equal_power(
     def play(model: Predistorter | None, level_db: float) -> Playback:
         pa_in = predistorted(model, waveform.samples * 10 ** (level_db / 20))
         seen = bench.observe(label, pa_in, with_readings)
-        return Playback(pa_in, seen, aclr(seen.output, waveform.channel))
+        return Playback(pa_in, seen, loop_aclr(seen.output, waveform.channel))
 
     def levelled(model: Predistorter | None, playback: Playback) -> Playback:
         level_db, slope = 0.0, 1.0

@@ -12,7 +12,10 @@ from dpdgen.signals.channel import Channel
 
 FLOOR_DB = -300.0  # stands for "exactly nothing", which JSON cannot hold as minus infinity
 _KAISER_BETA = 13.0  # side lobes near -100 dB, so a record need not loop
+_MAIN_LOBE_BINS = math.hypot(1, _KAISER_BETA / math.pi)  # from the window's centre to its first null
 _BINS_PER_CARRIER = 128  # the window's main lobe then fits in a guard band of 3.5% of a carrier
+_FLOOR_MARGIN_DB = 10.0  # the floor then moves a figure by at most 0.4 dB
+LOWEST_ACLR_DB = -100.0  # the window's side lobes leak some 20 dB less than this
 _SAMPLES_PER_BLOCK = 1 << 20
 
 
@@ -85,16 +88,57 @@ def spectrum(signal: Complex, sample_rate_hz: float, bins: int = 2048) -> Spectr
     return Spectrum(fft.fftshift(fft.fftfreq(size, 1 / sample_rate_hz)), fft.fftshift(density))
 
 
-def channel_spectrum(signal: Complex, channel: Channel) -> Spectrum:
-    """The spectrum at a resolution that keeps each carrier out of its neighbour."""
+def _sides(measured: Spectrum, channel: Channel) -> tuple[Aclr, bool]:
+    """The ACLR that a spectrum shows, and whether the window's own leakage lies far enough below it.
+
+    The window smears a carrier across the channel's edge by no more than its main lobe. So whatever that
+    strip holds beyond the next strip's share may be the window's.
+    """
+    (low, high), width = channel.edges_hz, channel.carrier_hz
+    lobe = _MAIN_LOBE_BINS * float(measured.frequency_hz[1] - measured.frequency_hz[0])
+    carrier = max(measured.band_power(low + k * width, low + (k + 1) * width) for k in range(channel.carriers))
+    sides, is_resolved = [], 4 * lobe <= width
+    for edge, outward in ((low, -1), (high, 1)):
+        near, next_, whole = (
+            measured.band_power(*sorted((edge + outward * start, edge + outward * stop))) / carrier
+            for start, stop in ((0, lobe), (lobe, 2 * lobe), (0, width))
+        )
+        sides.append(max(decibels(whole), LOWEST_ACLR_DB))
+        smear = max(near - next_, 0)
+        is_resolved &= decibels(smear) <= max(decibels(whole - smear), LOWEST_ACLR_DB) - _FLOOR_MARGIN_DB
+    return Aclr(sides[0], sides[1], max(sides)), is_resolved
+
+
+def _resolved_spectrum(signal: Complex, channel: Channel) -> tuple[Spectrum, Aclr | None]:
+    """The shortest window that resolves the channel's edges is best, since it weighs the record most evenly."""
     bins = 2 ** math.ceil(math.log2(_BINS_PER_CARRIER * channel.sample_rate_hz / channel.carrier_hz))
     if len(signal) >= 16 * bins:  # long enough to look closer and still average over most of the record
         bins *= 4 if len(signal) >= 32 * bins else 2
-    return spectrum(signal, channel.sample_rate_hz, bins)
+    while True:
+        measured = spectrum(signal, channel.sample_rate_hz, bins)
+        if not (channel.has_adjacent_channels and measured.density.any()):
+            return measured, None
+        leakage, is_resolved = _sides(measured, channel)
+        if is_resolved or bins >= len(signal):
+            return measured, leakage if is_resolved else None
+        bins *= 2
+
+
+def channel_spectrum(signal: Complex, channel: Channel) -> Spectrum:
+    """The spectrum at a resolution that keeps each carrier out of its neighbour, or the finest there is."""
+    return _resolved_spectrum(signal, channel)[0]
+
+
+def resolved_aclr(signal: Complex, channel: Channel) -> Aclr | None:
+    """As `aclr`, but None where that would refuse."""
+    return _resolved_spectrum(signal, channel)[1]
 
 
 def aclr(signal: Complex, channel: Channel) -> Aclr:
-    """Adjacent-channel leakage. With several carriers the strongest is the reference, as in OpenDPD."""
+    """Adjacent-channel leakage. With several carriers the strongest is the reference, as in OpenDPD.
+
+    A record is refused if it is too short to keep the measurement's own floor 10 dB below the figure.
+    """
     low, high = channel.edges_hz
     width = channel.carrier_hz
     if not channel.has_adjacent_channels:
@@ -103,14 +147,20 @@ def aclr(signal: Complex, channel: Channel) -> Aclr:
             f"beyond the sampled span of {(channel.span_hz or channel.sample_rate_hz) / 1e6:g} MHz. "
             "Capture at a higher sample rate, or check --bandwidth."
         )
-    measured = channel_spectrum(signal, channel)
-    lower, *carriers, upper = (
-        measured.band_power(low + k * width, low + (k + 1) * width) for k in range(-1, channel.carriers + 1)
-    )
-    if max(carriers) == 0:
+    if not signal.any():
         raise InputError("The signal has no power in its channel, so it has no ACLR.")
-    lower_db, upper_db = decibels(lower / max(carriers)), decibels(upper / max(carriers))
-    return Aclr(lower_db, upper_db, max(lower_db, upper_db))
+    if (leakage := resolved_aclr(signal, channel)) is None:
+        raise InputError(
+            f"{len(signal):,} samples are too few to tell the carrier's edge from its neighbour, so they have no "
+            "ACLR. Use a longer record, or check that the signal fits its bandwidth."
+        )
+    return leakage
+
+
+def loop_aclr(loop: Complex, channel: Channel) -> Aclr:
+    """Of one whole period of a signal that repeats. Its spectrum is lines, so no window and no floor arise."""
+    frequency = fft.fftfreq(len(loop), 1 / channel.sample_rate_hz)
+    return _sides(Spectrum(fft.fftshift(frequency), fft.fftshift(np.abs(fft.fft(loop)) ** 2)), channel)[0]
 
 
 def inband_evm_db(measured: Complex, wanted: Complex, channel: Channel) -> float:

@@ -5,7 +5,7 @@ from scipy import signal as scipy_signal
 from dpdgen.errors import InputError
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.demodulation import qam_evm_db
-from dpdgen.signals.metrics import aclr, inband_evm_db, nmse_db, papr_db, power, spectrum
+from dpdgen.signals.metrics import aclr, inband_evm_db, loop_aclr, nmse_db, papr_db, power, resolved_aclr, spectrum
 from dpdgen.signals.simulated import SIMULATED_AMPLIFIERS, noise
 from dpdgen.signals.waveforms import ofdm, qam
 
@@ -49,6 +49,32 @@ def test_a_clean_record_that_does_not_loop_leaks_less_than_80_db(make):
     assert aclr(wave.samples[123:7000], wave.channel).worst_db < -80
 
 
+def carrier_with_known_leakage(samples, fill, leakage_db, seed):
+    """A flat carrier in a channel 0.2 wide, over a flat pedestal, cut from a longer record so that it is no loop."""
+    rng, frequency = np.random.default_rng(seed), np.fft.fftfreq(1 << 18)
+    density = (abs(frequency) < 0.1 * fill) / fill + 10 ** (leakage_db / 10)
+    return np.fft.ifft(np.sqrt(density) * np.exp(2j * np.pi * rng.random(len(density))))[:samples]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_figure_is_the_signals_and_never_the_windows(seed):
+    rng = np.random.default_rng(seed)
+    samples, fill, leakage_db = int(2 ** rng.uniform(10, 16)), rng.choice([0.95, 0.99, 0.998]), rng.uniform(-75, -35)
+    signal = carrier_with_known_leakage(samples, fill, leakage_db, seed)
+    found = resolved_aclr(signal, Channel(1, 0.2))
+    if samples * 0.1 * (1 - fill) > 5:  # the guard band holds the window's main lobe
+        assert found
+    if found:
+        assert found.worst_db == pytest.approx(leakage_db, abs=0.45 + 40 / samples**0.5)
+
+
+def test_a_record_too_short_for_its_guard_band_has_no_figure():
+    signal, channel = carrier_with_known_leakage(8000, 0.99, -63, seed=0), Channel(1, 0.2)
+    assert aclr(signal, channel).worst_db == pytest.approx(-63, abs=0.7)
+    with pytest.raises(InputError, match="too few to tell"):
+        aclr(signal[:2000], channel)
+
+
 @pytest.mark.parametrize("channel", [Channel(1000, 400), Channel(1000, 200, 1, 250), Channel(1000, 300, span_hz=780)])
 def test_a_band_beyond_the_span_is_refused(channel):
     with pytest.raises(InputError, match="beyond the sampled span"):
@@ -77,3 +103,9 @@ def test_ratios_to_nothing_are_refused():
         nmse_db(np.ones(4, complex), np.zeros(4, complex))
     with pytest.raises(InputError, match="cannot be compared"):
         nmse_db(np.ones(4, complex), np.ones((4, 1), complex))
+
+
+def test_a_loop_needs_no_guard_band():
+    lines = np.fft.fftfreq(1000, 1 / 1000)
+    loop = np.fft.ifft(np.where(abs(lines) <= 100, 1, 1e-3) * np.exp(1j * lines**2))
+    assert loop_aclr(loop, Channel(1000, 201)) == pytest.approx((-60, -60, -60), abs=1e-6)
