@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from capture_files import RATE, rows
 
@@ -80,6 +81,22 @@ def test_text_saved_in_other_ways_reads_the_same(name, tmp_path):
 def test_doubtful_text_is_refused_with_its_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(text, tmp_path)
+
+
+@pytest.mark.parametrize("header", ["I,Q\n", "re,im\nV,V\n", "XDelta,1E-08\nY\n"])
+def test_a_first_sample_of_0_1_under_a_header_is_kept(header, tmp_path):
+    assert np.array_equal(read(header + "0,1\n" + PLAIN, tmp_path).samples, [1j, *Z])
+
+
+@pytest.mark.parametrize("table", [np.c_[Z.real, Z.imag] / 3, np.float32(np.c_[Z.real, Z.imag] / 3), Z / 3])
+def test_the_column_numbers_that_pandas_writes_are_no_sample(table, tmp_path):
+    assert np.allclose(read(pd.DataFrame(table).to_csv(index=False), tmp_path).samples, Z / 3)
+
+
+@pytest.mark.parametrize("others", [rows(Z / 7, "{i:.9g},{q:.9g}"), rows(Z * 1000, "{i:.0f},{q:.0f}")], ids=["g", "d"])
+def test_a_bare_0_1_that_may_be_either_is_questioned(others, tmp_path):
+    with pytest.raises(InputError, match="line 1, 0 1, may be the first sample or the numbers of the columns"):
+        read("0,1\n" + others, tmp_path)
 
 
 def test_columns_can_be_chosen(tmp_path):

@@ -13,6 +13,7 @@ from dpdgen.errors import InputError
 BLANKS = " "
 _SEPARATORS = (";", "\t", "|", ",", BLANKS)
 _WORDS = re.compile(r"(?![eij])[^\W\d]|\d[:/]\d|\d-\d+-\d", re.IGNORECASE)  # or a date or time
+_FULL_SHARE = 0.75  # %g gives nine values in ten their full length; the shortest exact spelling, under half
 _SETTING = re.compile(r"""[#%\s"]*([A-Za-z][\w ()\[\]]*?)(?<! )["\s,;:=]++([-+\d.,eE]+?)["\s,;]*""")
 
 
@@ -56,8 +57,6 @@ def find_layout(lines: list[str]) -> Layout:
         raise InputError(f"it has more than {MAX_COLUMNS} columns. Write one sample on each line.")
     first = next(index for index, row in enumerate(rows) if _filled(row) == filled)
     values = [row[position] for row in rows[first + 1 :] for position in filled if position < len(row)]
-    if _is_numbering(rows[first]) and len(filled) > 1 and any("." in field for field in values):
-        first += 1  # pandas' default header, which would read as the sample 0 + 1j
     _refuse_digit_groups(values, separator)
 
     matches = filter(None, (_SETTING.fullmatch(line) for line in lines[:first]))
@@ -65,6 +64,9 @@ def find_layout(lines: list[str]) -> Layout:
     header = _header(rows[:first], rows[first], filled)
     if "xdelta" in settings and not iq_pairs(header):  # the last line of Keysight's header names no columns
         header = []
+    is_headed = bool(header) or "xdelta" in settings
+    if not is_headed and _is_numbering(rows[first]) and _is_pandas_header(rows[first], first + 1, values):
+        first += 1
     names: dict[int, str] = {}
     for order, position in enumerate(filled):
         name = header[position].lstrip("#% ") if header else ""
@@ -112,6 +114,23 @@ def _score(lines: list[str], separator: str) -> float:
 def _is_numbering(row: list[str]) -> bool:
     labels = [field for field in row if field]
     return labels == [str(index) for index in range(len(labels))]
+
+
+def _is_pandas_header(row: list[str], line: int, values: list[str]) -> bool:
+    """Unnamed columns get the header 0,1 from pandas. It is no sample if the other rows are spelt another way."""
+    if len(row) == 1:  # a first sample of zero is common, but pandas puts complex values in brackets
+        return any(value.startswith("(") for value in values)
+    # Only a format such as %g writes a sample as 0,1. It drops trailing zeros, and most values use all its digits.
+    mantissas = [re.split("[eE]", value)[0].lstrip("+-") for value in values]
+    digits = [len(re.sub(r"\D", "", mantissa).lstrip("0")) for mantissa in mantissas]
+    if not values or any(re.search(r"[.,]\d*0$", mantissa) for mantissa in mantissas):
+        return bool(values)
+    if any(mantissa.isdigit() for mantissa in mantissas) or digits.count(max(digits)) > _FULL_SHARE * len(digits):
+        raise InputError(
+            f"line {line}, {' '.join(row)}, may be the first sample or the numbers of the columns. If it is a sample, "
+            "put a line of names such as I,Q above it. If not, remove it."
+        )
+    return True
 
 
 def _header(rows: list[list[str]], sample: list[str], filled: tuple[int, ...]) -> list[str]:
