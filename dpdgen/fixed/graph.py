@@ -116,6 +116,28 @@ Operation: TypeAlias = (
 )
 
 
+# The design id hashes these spellings, and deployed cores hold that id. They stay, whatever the classes are called.
+_SPELLINGS: dict[type[Operation], str] = {
+    Input: "Input(channel={!r})",
+    Constant: "Constant(value={!r})",
+    Parameter: "Parameter(value={!r}, low={!r}, high={!r})",
+    Delay: "Delay(samples={!r})",
+    Dot: "Dot(weights={!r}, bias={!r})",
+    Multiply: "Multiply()",
+    ShiftRight: "ShiftRight(bits={!r}, rounding={!r})",
+    ShiftLeft: "ShiftLeft()",
+    LowBits: "LowBits(bits={!r})",
+    Saturate: "Saturate(low={!r}, high={!r})",
+    Table: "Table(values={!r})",
+    Select: "Select()",
+    BitLength: "BitLength()",
+}
+
+
+def _spelt(op: Operation) -> str:
+    return _SPELLINGS[type(op)].format(*vars(op).values())
+
+
 def width_of(low: int, high: int) -> int:
     """Bits that hold the range: two's complement if `low` is negative, otherwise unsigned."""
     if low < 0:
@@ -188,7 +210,8 @@ class Graph:
     def design_id(self) -> int:
         """32 bits that two graphs share when one's image can be loaded into the other."""
         blank = self.loaded([parameter.low for parameter in self.parameters.values()])
-        text = repr(([(node.op, node.args) for node in blank.nodes], self.outputs))
+        steps = ", ".join(f"({_spelt(node.op)}, {node.args!r})" for node in blank.nodes)
+        text = f"([{steps}], {self.outputs!r})"
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4], "big")
 
     @cached_property
