@@ -22,6 +22,7 @@ max_peak_dbm = 3
 [generator]
 model = "{pair[0]}"
 address = "TCPIP::127.0.0.1::0::SOCKET"
+gain_to_pa_db = 0
 [receiver]
 model = "{pair[1]}"
 address = "TCPIP::127.0.0.1::0::SOCKET"

@@ -27,6 +27,10 @@ _UNITS = {
     "db": "dB, such as 3.0",
     "s": "seconds, such as 0.5",
 }
+_MEANINGS = {
+    "gain_to_pa_db": " It is the gain in dB from the generator's output to the PA's input: positive for a driver "
+    "amplifier, negative for a cable, and 0 if there is neither. Both power limits rest on it."
+}
 
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -82,7 +86,7 @@ class _InstrumentSettings(_Section):
 class GeneratorSettings(_InstrumentSettings):
     drivers = GENERATORS
     port: Annotated[int, Field(ge=1, le=2)] = 1
-    gain_to_pa_db: Annotated[float, Field(ge=-80, le=80)] = 0.0
+    gain_to_pa_db: Annotated[float, Field(ge=-80, le=80)]
 
 
 class ReceiverSettings(_InstrumentSettings):
@@ -198,7 +202,7 @@ def _complaint(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         return f"{name if place[1:] or isinstance(error['input'], dict) else place[0]} is unknown. {_unknown(place)}."
     if error["type"] == "missing":
-        return f"{name} is missing, and has no default."
+        return f"{name} is missing, and has no default.{_MEANINGS.get(place[-1], '')}"
     if error["type"] == "value_error":
         return f"{name} {error['ctx']['error']}."
     if error["type"] == "model_type":

@@ -16,6 +16,7 @@ max_input_dbm = 0
 [generator]
 model = "vxg"
 address = "TCPIP::generator.invalid::hislip0::INSTR"
+gain_to_pa_db = 0
 
 [receiver]
 model = "fsw"
@@ -50,6 +51,7 @@ def test_the_same_settings_saved_another_way(text, tmp_path):
         ("max_input_dbm = 0", "", "[amplifier] max_input_dbm is missing, and has no default"),
         ('address = "TCPIP::generator.invalid::hislip0::INSTR"', "", "[generator] address is missing"),
         ("[amplifier]\nmax_input_dbm = 0", "", "[amplifier] is missing"),
+        ("gain_to_pa_db = 0", "", "gain_to_pa_db is missing, and has no default. It is the gain in dB from the gen"),
         ("[amplifier]\n", "", "max_input_dbm is unknown. It belongs under [amplifier]"),
         ("[receiver]", "[reciever]", "[reciever] is unknown. Write receiver"),
         ("[receiver]", "[[receiver]]", "[receiver] must be one section"),

@@ -15,7 +15,7 @@ VISA_LIBRARY = "@py"
 _UNUSED = "TCPIP::127.0.0.1::0::SOCKET"
 DEMONSTRATION = {
     "amplifier": {"max_input_dbm": -5.0, "max_peak_dbm": 0.0},
-    "generator": {"model": "vxg", "address": _UNUSED},
+    "generator": {"model": "vxg", "address": _UNUSED, "gain_to_pa_db": 0.0},
     "receiver": {"model": "pna-x", "address": _UNUSED, "loss_from_pa_db": 30.0, "distortion_channel": 1},
     "signal": {"carrier_hz": 15e9, "power_dbm": -10.0},
     "learning": {"max_flops": [50, 200]},
