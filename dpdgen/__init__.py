@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from dpdgen.api.synth import synth
     from dpdgen.api.train import train
     from dpdgen.api.verify import verify
-    from dpdgen.api.weights import weights_image
+    from dpdgen.api.weights import weights, weights_image
     from dpdgen.captures.loading import load_capture
     from dpdgen.errors import CheckError, DpdgenError, InputError
 
 __all__ = [
     "CheckError", "DpdgenError", "InputError", "apply", "doctor", "generate", "import_network", "inspect",
     "load", "load_capture", "measure", "predistort", "run", "save", "search", "select", "synth", "train",
-    "verify", "weights_image",
+    "verify", "weights", "weights_image",
 ]  # fmt: skip
 
 _ELSEWHERE = {

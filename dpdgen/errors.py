@@ -1,5 +1,9 @@
 """The two ways dpdgen refuses. Each message names the cause and the remedy."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class DpdgenError(Exception):
     """Base of all errors that a user can act on."""
@@ -15,3 +19,19 @@ class CheckError(DpdgenError):
     """A check failed, or a budget or target cannot be met."""
 
     exit_status = 1
+
+
+@contextmanager
+def path_errors(written: str | os.PathLike[str] | None = None) -> Iterator[None]:
+    """Turn what the system says of a path into one message. As a decorator, it guards a whole command.
+
+    `written` is the result that the block writes, which is named in place of any temporary file.
+    """
+    try:
+        yield
+    except OSError as error:
+        if written is not None:
+            raise InputError(f"Cannot write {written}: {error.strerror}. Choose another place.") from error
+        if error.filename is None:
+            raise
+        raise InputError(f"Cannot use {error.filename}: {error.strerror}. Check the path.") from error

@@ -1,22 +1,68 @@
-"""Writing results: atomically, and never over something that dpdgen did not make."""
+"""Writing results: whole or not at all, and only over an earlier result of the same kind.
 
-import ctypes
+A hidden listing names a result's kind and the digests of its files. A folder has one inside it, and a single file
+has one beside it, unless its format carries dpdgen's mark.
+
+A folder's new files are staged inside it. Staging their listing commits them: from then on, whichever command
+opens the folder moves them into place. Nothing that the listings do not name is ever read, copied or moved.
+"""
+
 import hashlib
-import json
 import os
 import secrets
 import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Literal, TypeAlias
 
-import platformdirs
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, path_errors
+from dpdgen.stopping import ENDING, ending_with
 
-LISTING = ".dpdgen-files.json"
+FolderKind: TypeAlias = Literal["design", "search", "bench"]
+Files: TypeAlias = Mapping[str, str | bytes]
+
+_HIDDEN = ".dpdgen-"
+LISTING, _LOCK, _STAGED = f"{_HIDDEN}files.json", f"{_HIDDEN}lock", f"{_HIDDEN}staged"
+_MANIFEST = "manifest.json"
+# Version 0.1 listed digests only, and let a bench or a search share a design's folder. The first match decides.
+_TELLTALES = {"conditions.json": "bench", "pareto.csv": "search", _MANIFEST: "design"}
+
+
+class _Listing(BaseModel):
+    kind: str
+    files: dict[str, str] = {}
+
+
+_STORED: TypeAdapter[_Listing | dict[str, str]] = TypeAdapter(_Listing | dict[str, str])
+
+
+def _read_listing(path: Path) -> _Listing | None:
+    if not path.is_file():
+        return None
+    try:
+        found = _STORED.validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(f"{path} is damaged, so dpdgen cannot tell its own files. Choose another place.") from None
+    if isinstance(found, dict):  # a search lists nothing until it ends
+        found = _Listing(kind=next((kind for name, kind in _TELLTALES.items() if name in found), "search"), files=found)
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in found.files):
+        raise InputError(f"{path} names files outside its folder. Choose another place.")
+    return found
+
+
+def _listed(folder: Path) -> dict[str, str]:
+    listing = _read_listing(folder / LISTING)
+    return listing.files if listing else {}
+
+
+def _real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))
 
 
 def _digest(path: Path) -> str:
@@ -24,147 +70,196 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _as_bytes(data: str | bytes) -> bytes:
-    return data.encode(errors="replace") if isinstance(data, str) else data
+def _free_name(spelling: Callable[[int], Path | str]) -> Path:
+    return next(path for path in map(Path, map(spelling, count(1))) if not os.path.lexists(path))
 
 
-@contextmanager
-def _staging(path: Path) -> Iterator[Path]:
-    """A free name beside `path`, so that a rename can publish it. What stays there is removed."""
-    temporary = path.with_name(f".dpdgen-{secrets.token_hex(6)}.tmp")
+def _store(path: Path, data: str | bytes, before_replacing: Callable[[Path], None] = lambda new: None) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    new = path.with_name(f"{_HIDDEN}{secrets.token_hex(6)}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)
-        with suppress(OSError):
-            temporary.unlink()
-
-
-def _store(path: Path, data: bytes) -> None:
-    with _staging(path) as temporary:
-        with temporary.open("wb") as file:
-            file.write(data)
+        with new.open("wb") as file:
+            file.write(data.encode(errors="replace") if isinstance(data, str) else data)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        before_replacing(new)
+        new.replace(path)
+    finally:
+        new.unlink(missing_ok=True)
 
 
-def _receipt(path: Path) -> Path:
-    # Formats such as .npy have no room for a mark, so what was written is remembered outside the file.
-    return platformdirs.user_cache_path("dpdgen") / "written" / hashlib.sha256(bytes(path)).hexdigest()
+def _writable_home(path: Path) -> Path:
+    """The nearest folder above `path` that exists."""
+    home = next(parent for parent in path.parents if os.path.lexists(parent))
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {path}: {home} is not a writable folder. Choose another place.")
+    return home
 
 
-def _check_parents(path: Path) -> None:
-    nearest = next(parent for parent in path.parents if parent.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write {path}: {nearest} is not a writable folder. Choose another place.")
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse a command that would write over one of its own inputs, under any name or link."""
+    written = {_real(output) for output in outputs}
+    for source in inputs:
+        if _real(source) in written:
+            raise InputError(f"{source} is an input of this command, and would be lost. Choose another output.")
 
 
-def check_file(path: Path, kind: str, is_ours: Callable[[Path], bool] = lambda path: False) -> None:
+def keep_earlier(source: object, target: Path | str) -> None:
+    """If `source` is a path to the file `target`, which is about to be replaced, copy that to NAME.earlier-N.SUFFIX."""
+    if isinstance(source, str | os.PathLike) and _real(os.fspath(source)) == (path := _real(target)):
+        with path_errors(path):
+            _store(_free_name(lambda n: path.with_suffix(f".earlier-{n}{path.suffix}")), path.read_bytes())
+
+
+def _listing_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.dpdgen")
+
+
+def check_file(path: Path, kind: str, is_ours: Callable[[Path], bool] | None = None) -> None:
     """Refuse now what `write_file` would refuse, before long work is spent on it."""
-    path = Path(path).resolve()
-    _check_parents(path)
-    if not path.exists():
-        return
-    if path.is_file():
-        receipt = _receipt(path)
-        unchanged = receipt.exists() and receipt.read_text() == _digest(path)
-        if unchanged or path.stat().st_size == 0 or is_ours(path):
-            return
-    raise InputError(f"{path} exists, and is not a {kind} as dpdgen wrote it. Remove it or choose another name.")
+    with path_errors(path):
+        path = _real(path)
+        _writable_home(path)
+        for folder in path.parents:
+            result = _read_listing(folder / LISTING) if os.access(folder / LISTING, os.R_OK) else None
+            if result and path.relative_to(folder).as_posix() in result.files:
+                raise InputError(f"{path} is part of the {result.kind} in {folder}. Choose another name.")
+        if path.is_file():
+            listing = None if is_ours else _read_listing(_listing_beside(path))
+            is_listed = listing and listing.kind == kind and _digest(path) in listing.files.values()
+            if is_listed or path.stat().st_size == 0 or (is_ours and is_ours(path)):
+                return
+        if os.path.lexists(path):
+            raise InputError(
+                f"{path} exists, and is not a {kind} as dpdgen wrote it. Remove it or choose another name."
+            )
 
 
-def write_file(path: Path, data: str | bytes, kind: str, is_ours: Callable[[Path], bool] = lambda path: False) -> None:
-    """Write one file. `kind` names it in messages; `is_ours` recognises formats that carry dpdgen's mark."""
-    path, content = Path(path).resolve(), _as_bytes(data)
+def write_file(path: Path, data: str | bytes, kind: str, is_ours: Callable[[Path], bool] | None = None) -> None:
+    """Write one file. `kind` names it in messages; `is_ours` recognises a format that carries dpdgen's mark."""
     check_file(path, kind, is_ours)
-    _store(path, content)
-    with suppress(InputError):  # without a receipt the file is only protected more strictly
-        _store(_receipt(path), hashlib.sha256(content).hexdigest().encode())
+    path = _real(path)
+
+    def list_both(new: Path) -> None:
+        """A kill leaves the old file or the new one, and either must be known as ours."""
+        if not is_ours:
+            digests = {"new": _digest(new)} | ({"old": _digest(path)} if path.exists() else {})
+            _store(_listing_beside(path), _Listing(kind=kind, files=digests).model_dump_json(indent=1))
+
+    with path_errors(path):
+        _store(path, data, list_both)
 
 
-def _listing(folder: Path) -> dict[str, str]:
-    """The files in `folder` that dpdgen made, with their digests."""
-    try:
-        listed = json.loads((folder / LISTING).read_bytes())
-        present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-        return {name: digest for name, digest in listed.items() if name in present}
-    except (OSError, ValueError, AttributeError):
-        return {}
+def _finish(folder: Path) -> None:
+    """Move committed files into place, and drop any that were only staged. A kill here is mended by another call."""
+    staged = folder / _STAGED
+    if new := _read_listing(staged / LISTING):
+        old = _listed(folder)
+        # No command takes a folder without its manifest for a design, so that goes first and comes back last.
+        arriving = sorted((name for name in new.files if (staged / name).exists()), key=_MANIFEST.__eq__)
+        stale = [name for name in old if name not in new.files]
+        present = [name for name in (*arriving, *stale) if (folder / name).is_file()]
+        for name in present:
+            if _digest(path := folder / name) != old.get(name):
+                path.rename(_free_name(partial("{}.edited-{}".format, path)))
+        for name in (*{_MANIFEST}.intersection(arriving), *stale):
+            if (folder / name).is_file():
+                (folder / name).unlink()
+        for name in (*arriving, LISTING):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (staged / name).replace(folder / name)
+    if staged.exists():
+        shutil.rmtree(staged)
 
 
-def folder_contents(folder: Path) -> dict[str, bytes]:
-    """dpdgen's own files in a result folder."""
-    return {name: (folder / name).read_bytes() for name in _listing(folder)}
-
-
-def folder_lock(folder: Path) -> AbstractContextManager[object]:
-    """Lets this machine's workers take turns at one result folder."""
-    from filelock import FileLock
-
-    return FileLock(Path(tempfile.gettempdir(), f"dpdgen-{_receipt(folder.resolve()).name[:32]}.lock"))
-
-
-def check_folder(folder: Path) -> None:
-    """Refuse now a folder that `replace_folder` would refuse."""
-    folder = Path(folder).resolve()
-    _check_parents(folder)
-    if folder.exists() and not (folder / LISTING).exists() and (not folder.is_dir() or any(folder.iterdir())):
+def _check_kind(folder: Path, kind: FolderKind) -> None:
+    listing = _read_listing(folder / _STAGED / LISTING) or _read_listing(folder / LISTING)
+    if listing and listing.kind != kind:
+        raise InputError(
+            f"{folder} holds a {listing.kind} result, which a {kind} may not replace. Choose another folder."
+        )
+    if listing or not os.path.lexists(folder):
+        return
+    if not folder.is_dir() or any(not path.name.startswith(_HIDDEN) for path in folder.iterdir()):
         raise InputError(f"{folder} exists, and dpdgen did not make it. Choose a new or empty folder.")
 
 
-def _exchange(first: Path, second: Path) -> None:
-    """Swap two folders, in one step where the system can."""
-    library, paths = ctypes.CDLL(None) if os.name == "posix" else None, (bytes(first), bytes(second))
-    current_directory, swap = -100, 2
-    if hasattr(library, "renameat2"):  # Linux
-        if library and not library.renameat2(current_directory, paths[0], current_directory, paths[1], swap):
+@contextmanager
+def holding(folder: Path | str, kind: FolderKind) -> Iterator[None]:
+    """Keep other commands out of a result folder. Holds may nest. A folder that gets no result is removed again.
+
+    A search's workers hold their common folder only briefly, so they wait. Any other command is refused.
+    """
+    release = ExitStack()
+    with ending_with(release.close, ENDING):
+        with path_errors(folder):
+            folder = _real(folder)
+            _check_kind(folder, kind)
+            _writable_home(folder / _LOCK)
+            for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
+                release.callback(_tidy, missing.rmdir)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(folder / _LOCK, is_singleton=True)
+            is_outermost = not lock.is_locked
+            try:
+                release.enter_context(lock.acquire(timeout=-1 if kind == "search" else 0))
+            except Timeout:
+                raise InputError(f"Another dpdgen is at work in {folder}. Wait, or choose another folder.") from None
+            if is_outermost:
+                release.callback(_tidy, (folder / _LOCK).unlink)  # while held; filelock notices, and locks a new one
+            _check_kind(folder, kind)  # the last holder may have left a result
+            _finish(folder)
+        yield
+
+
+def _tidy(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()
+
+
+def open_design(folder: Path) -> None:
+    """Before a design is read: finish the commit of a command that was killed."""
+    if (folder / _STAGED / LISTING).exists():
+        with holding(folder, "design"):
             return
-    elif library and hasattr(library, "renamex_np") and not library.renamex_np(*paths, swap):  # macOS
-        return
-    aside = first.with_suffix(".previous")
-    second.rename(aside)
-    first.rename(second)
-    aside.rename(first)
 
 
-def update_folder(folder: Path, files: Mapping[str, str | bytes], remove: tuple[str, ...] = ()) -> None:
-    """Write some files of a result folder, each atomically. An edited one is kept as NAME.edited-N."""
-    folder = Path(folder).resolve()
-    check_folder(folder)
-    listed = _listing(folder)
-    for name in files:
-        if os.path.lexists(folder / name) and name not in listed:
-            raise InputError(f"dpdgen did not make {name} in the output folder. Move it away first.")
-    contents = {name: _as_bytes(data) for name, data in files.items()}
-    for name in (*contents, *remove):
-        if name in listed and listed.pop(name) != _digest(folder / name):
-            copies = (folder / f"{name}.edited-{number}" for number in count(1))
-            shutil.copyfile(folder / name, next(copy for copy in copies if not copy.exists()))
-    listed |= {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
-    _store(folder / LISTING, json.dumps(listed, indent=1, sort_keys=True).encode())
-    for name, data in contents.items():
-        _store(folder / name, data)
-    for name in remove:
-        (folder / name).unlink(missing_ok=True)
+def folder_contents(folder: Path) -> dict[str, bytes]:
+    """dpdgen's own files in a design folder."""
+    open_design(folder)
+    return {name: (folder / name).read_bytes() for name in _listed(folder)}
 
 
-def replace_folder(folder: Path, files: Mapping[str, str | bytes]) -> None:
-    """Make `files` dpdgen's whole share of `folder`, in one step. Files that a user added stay."""
-    folder = Path(folder).resolve()
-    check_folder(folder)
-    stale = tuple(name for name in _listing(folder) if name not in files)
-    if Path.cwd().is_relative_to(folder) or folder.is_mount():  # a swap would pull it from under the user
-        update_folder(folder, files, stale)
-        return
-    with _staging(folder) as staged:
-        if folder.exists():
-            shutil.copytree(folder, staged, symlinks=True)
-        update_folder(staged, files, stale)
-        if folder.exists():
-            _exchange(staged, folder)
-        else:
-            staged.rename(folder)
+def _check_place(folder: Path, name: str, is_listed: bool) -> None:
+    """Refuse what would stop a commit half-way."""
+    path = folder / name
+    if os.path.lexists(path) and not (is_listed and path.is_file()):
+        raise InputError(f"dpdgen did not make {name} in the output folder. Move it away first.")
+    for inner in Path(name).parents[:-1]:
+        if nested := _read_listing(folder / inner / LISTING):
+            raise InputError(f"{folder / inner} holds a {nested.kind} result of its own. Move it away first.")
+    if _writable_home(path).stat().st_dev != folder.stat().st_dev:
+        raise InputError(f"{path.parent} lies on another disk than {folder}. Make it a plain folder.")
+
+
+def update_folder(folder: Path, kind: FolderKind, files: Files, remove: Iterable[str] = ()) -> None:
+    """Write and remove some files of a result, all or none. An edited one is kept as NAME.edited-N."""
+    with holding(folder, kind), path_errors(folder):
+        folder = _real(folder)
+        listed, staged = _listed(folder), folder / _STAGED
+        for name in files:
+            _check_place(folder, name, name in listed)
+        for name in remove:
+            if listed.pop(name, None) and (folder / name).is_file():
+                _check_place(folder, name, is_listed=True)
+        with ending_with(partial(_finish, folder), ENDING):
+            for name, data in files.items():
+                _store(staged / name, data)
+                listed[name] = _digest(staged / name)
+            _store(staged / LISTING, _Listing(kind=kind, files=dict(sorted(listed.items()))).model_dump_json(indent=1))
+
+
+def replace_folder(folder: Path, files: Files) -> None:
+    """Make `files` the whole design in `folder`. Files that a user added stay as they are."""
+    with holding(folder, "design"):
+        update_folder(folder, "design", files, remove=_listed(folder).keys() - files.keys())

@@ -1,12 +1,24 @@
-"""The outside programs that dpdgen runs, and how to get them."""
+"""The outside programs that dpdgen runs, how to get them, and how to leave none of them behind."""
 
+import math
 import os
 import shlex
 import shutil
+import signal
+import subprocess
 import sysconfig
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 
 from dpdgen.errors import InputError
+from dpdgen.stopping import ENDING, ending_with
 
 _COMPILER = "Install one with `apt install g++` or `xcode-select --install`, or name it in ${}."
 _CONDA = "`conda install -c conda-forge {}`"
@@ -26,6 +38,8 @@ _TOOLS = {
     "nextpnr-ecp5": ("synth --family ecp5", _EXTRA.format("nextpnr-ecp5")),
 }
 _VARIABLES = {"cc": "CC", "c++": "CXX"}
+_POLL_S = 0.1  # too short for a person to notice after Ctrl-C
+_pool_has_ended: ContextVar[threading.Event] = ContextVar("pool_has_ended")
 
 
 @dataclass(frozen=True)
@@ -68,3 +82,46 @@ def require_simulator(simulator: str) -> None:
     if simulator not in programs:
         raise InputError(f"There is no simulator {simulator!r}. Choose icarus or verilator.")
     require(programs[simulator])
+
+
+@contextmanager
+def work_folder() -> Iterator[Path]:
+    """A temporary folder, which is removed even when a signal ends the command."""
+    temporary = tempfile.TemporaryDirectory()
+    with ending_with(temporary.cleanup, ENDING):
+        yield Path(temporary.name)
+
+
+@contextmanager
+def tool_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads whose `run_tool` calls end with the block. Signals reach only the main thread."""
+    ended = threading.Event()
+    with ThreadPoolExecutor(threads, initializer=_pool_has_ended.set, initargs=(ended,)) as pool:
+        try:
+            yield pool
+        finally:
+            ended.set()
+
+
+def run_tool(
+    command: Sequence[str | Path], work: Path, seconds: float = math.inf, cwd: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run a program with its temporary files in `work`. If it is cut short, so is every program that it started."""
+    deadline, ended = time.monotonic() + seconds, _pool_has_ended.get(threading.Event())
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, errors="replace",
+        cwd=cwd, env=os.environ | {"TMPDIR": str(work)}, start_new_session=True,
+    ) as process:  # fmt: skip
+        try:
+            while not ended.is_set():
+                with suppress(subprocess.TimeoutExpired):
+                    printed = process.communicate(timeout=_POLL_S)
+                    return subprocess.CompletedProcess(command, process.returncode, *printed)
+                if time.monotonic() > deadline:
+                    raise subprocess.TimeoutExpired(command, seconds)
+            raise CancelledError
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()  # the pipes close once the last of them is gone
+            raise

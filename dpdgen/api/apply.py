@@ -11,8 +11,9 @@ from dpdgen.arrays import Complex
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.reading import read_waveform, split_spec
 from dpdgen.captures.writing import check_waveform_path, waveform_files, write_waveform
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, path_errors
 from dpdgen.features.dictionary import MAX_MEMORY
+from dpdgen.files import refuse_overwriting
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.file import load_model
@@ -23,6 +24,7 @@ from dpdgen.signals.simulated import looped
 _QUIET_DB = -40.0  # of the peak; rounding to 16 bits is then only about 50 dB below the signal
 
 
+@path_errors()
 def predistort(
     model: Predistorter | Path | str, wanted: Complex, engine: str = "fixed", *, loop: bool = False
 ) -> Complex:
@@ -50,14 +52,16 @@ class Applied:
     warnings: tuple[str, ...]
 
 
+@path_errors()
 def apply(
     model: Predistorter | Path | str, wanted: Path | str, out: Path | str, engine: str = "fixed", *, loop: bool = False
 ) -> Applied:
     """`predistort` from one waveform file to another."""
     model = model if isinstance(model, Predistorter) else load_model(model)
     check_waveform_path(out)
-    if set(waveform_files(split_spec(os.fspath(wanted))[0].resolve())) & set(waveform_files(Path(out).resolve())):
-        raise InputError(f"{out} is the wanted waveform, which would be lost. Choose another name for the output.")
+    specs = os.fspath(wanted), *os.fspath(wanted).split("+")  # it may be I_FILE+Q_FILE
+    sources = [file for spec in specs for file in waveform_files(split_spec(spec)[0])]
+    refuse_overwriting(sources, waveform_files(Path(out)))
     with step("Reading the waveform"):
         recording, rate = read_waveform(wanted), model.channel.sample_rate_hz
     if recording.sample_rate_hz and not is_same_rate(recording.sample_rate_hz, rate):

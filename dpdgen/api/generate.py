@@ -12,7 +12,8 @@ from dpdgen.backends.manifest import FORMAT_VERSION, MANIFEST, MODEL, Manifest
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
 from dpdgen.backends.onnx_float import emit_onnx_float
 from dpdgen.backends.verilog.emit import emit_verilog
-from dpdgen.files import check_folder, replace_folder
+from dpdgen.errors import path_errors
+from dpdgen.files import holding, replace_folder
 from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import load_model, model_bytes
 from dpdgen.models.predistorter import Predistorter
@@ -63,11 +64,11 @@ def _notes(model: Predistorter, hardware: Hardware) -> tuple[str, ...]:
     )
 
 
+@path_errors()
 def generate(model: Predistorter | Path | str, out: Path | str, **options: Any) -> Design:
     """Write the design folder `out` in one step. `options` are the fields of `Hardware`."""
     hardware, folder = Hardware(**options), Path(out)
-    check_folder(folder)
-    with step("Generating the design"):
+    with holding(folder, "design"), step("Generating the design"):
         model = model if isinstance(model, Predistorter) else load_model(model)
         graph, name, notes = lower(model, hardware.reloadable), hardware.name, _notes(model, hardware)
         rtl = emit_verilog(graph, hardware, notes)

@@ -11,6 +11,7 @@ from dpdgen.arrays import Real
 from dpdgen.captures.behaviour import fitting_rows
 from dpdgen.captures.conditioning import Examined
 from dpdgen.captures.loading import CaptureOptions, Data, examine
+from dpdgen.errors import path_errors
 from dpdgen.signals.metrics import Aclr, Spectrum, aclr, papr_db
 
 _ACLR_SAMPLES = 1 << 20
@@ -86,6 +87,7 @@ class Inspection(Examined):
         files.write_file(Path(path), plots.encoded(figure, file_format), "picture")
 
 
+@path_errors()
 def inspect(data: Data = None, *, plot: Path | str | None = None, **options: Unpack[CaptureOptions]) -> Inspection:
     """Takes the arguments of `load_capture`, but reports on a bad capture where that would refuse it."""
     inspection = Inspection(**vars(examine(data, **options)))

@@ -1,7 +1,6 @@
 """`dpdgen measure`."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,8 +11,9 @@ from typing import Any
 from dpdgen.api.train import train
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.opendpd import folder_files
-from dpdgen.errors import CheckError, InputError
-from dpdgen.files import update_folder
+from dpdgen.captures.reading import split_spec
+from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.files import holding, refuse_overwriting, update_folder
 from dpdgen.instruments.bench import Bench
 from dpdgen.instruments.comparison import NO_DPD, Row, compare, predistorted
 from dpdgen.instruments.journal import LOG, Journal
@@ -27,6 +27,7 @@ from dpdgen.models.predistorter import Predistorter
 from dpdgen.progress import step
 from dpdgen.report.comparison import comparison_csv, comparison_picture
 from dpdgen.signals.metrics import power_db
+from dpdgen.tools import work_folder
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Measurement:
                 )
 
 
+@path_errors()
 def measure(
     settings: Path | str | Mapping[str, Any] | None = None,
     out: Path | str = "bench_out",
@@ -80,6 +82,7 @@ def measure(
     with step("Checking the waveforms"):
         stimuli = make_stimuli(chosen.signal, base)
         models = {name: load_model(base / name) for name in chosen.compare.models}
+        _spare_inputs(chosen, base, Path(out))
         _check_beforehand(chosen, stimuli, models)
 
     with ExitStack() as stack:
@@ -89,7 +92,8 @@ def measure(
         if not is_real:
             conditions["virtual"] = chosen.virtual.model_dump()
             chosen = stack.enter_context(VirtualBench(chosen, stimuli.train).running())
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if dry_run else out)
+        folder = stack.enter_context(work_folder()) if dry_run else Path(out)
+        stack.enter_context(holding(folder, "bench"))
         bench = Bench(chosen, stimuli.train, Journal(folder, conditions, resume), "" if is_real else VISA_LIBRARY)
         if dry_run:
             return Measurement("dry run", commands=_rehearse(bench))
@@ -120,6 +124,15 @@ def _check_beforehand(settings: Settings, stimuli: Stimuli, models: Mapping[str,
         raise InputError(str(error)) from error
 
 
+def _spare_inputs(settings: Settings, base: Path, out: Path) -> None:
+    """A resumed run writes its capture and its models again."""
+    inputs = [base / name for name in settings.compare.models]
+    if settings.signal.file is not None:
+        inputs.append(split_spec(str(base / settings.signal.file))[0])
+    learnt = [out / _model_file(settings, budget) for budget in settings.learning.max_flops]
+    refuse_overwriting(inputs, [*learnt, *out.glob("capture/*put.csv")])
+
+
 def _model_file(settings: Settings, budget: int) -> str:
     return f"{settings.learning.model}-{budget}-{settings.learning.method}.dpd"
 
@@ -137,13 +150,13 @@ def _run(bench: Bench, stimuli: Stimuli, listed: dict[str, Predistorter], origin
     with bench.connected():
         capture = capture_splits(bench, stimuli, f"{settings.generator.model} and {settings.receiver.model} ({origin})")
         files = folder_files([capture.train, capture.validation, capture.test], channel)
-        update_folder(folder, {f"capture/{name}": data for name, data in files.items()})
+        update_folder(folder, "bench", {f"capture/{name}": data for name, data in files.items()})
         for budget in dict.fromkeys(settings.learning.max_flops if settings.learning.method != "none" else ()):
             model, history = learn(bench, stimuli, capture, settings.learning, budget, partial(train, command=command))
             iterations += history
             if model is not None:
                 models[_model_file(settings, budget)] = model
-                update_folder(folder, {_model_file(settings, budget): model_bytes(model)})
+                update_folder(folder, "bench", {_model_file(settings, budget): model_bytes(model)})
         table, outputs = compare(bench, models | listed, stimuli.test, capture)
     result = Measurement(origin, table, iterations, power_db(capture.test.pa_out), capture.warnings)
     with step("Writing the comparison"):
@@ -152,5 +165,5 @@ def _run(bench: Bench, stimuli: Stimuli, listed: dict[str, Predistorter], origin
             "comparison.json": json.dumps(result.summary(), indent=1),
             "comparison.png": comparison_picture(table, outputs, channel, origin),
         }
-        update_folder(folder, comparison)
+        update_folder(folder, "bench", comparison)
     return result

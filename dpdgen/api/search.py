@@ -10,8 +10,8 @@ from typing import Any
 import sqlalchemy
 
 from dpdgen.captures.capture import Capture
-from dpdgen.errors import CheckError, InputError
-from dpdgen.files import folder_lock, update_folder
+from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.files import holding, update_folder
 from dpdgen.models.file import model_bytes
 from dpdgen.progress import step
 from dpdgen.report.fronts import fronts_picture
@@ -80,11 +80,11 @@ def _publish(search: Search, folder: Path, command: str) -> Fronts:
     found_fronts = Fronts(len(results), tuple(points))
     files["pareto.csv"] = found_fronts.csv()
     files["pareto.png"] = fronts_picture({f: [found.point for found in own] for f, own in tried.items()}, curves)
-    with folder_lock(folder):
-        update_folder(folder, files)
+    update_folder(folder, "search", files)
     return found_fronts
 
 
+@path_errors()
 def search(
     capture: Capture,
     out: Path | str,
@@ -107,10 +107,10 @@ def search(
         raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}, not {trials:,}.")
     Options(max_flops=max_flops)
     folder, trainer = Path(out), Trainer(capture, Options(recipe="best", model="pnn", **options))
-    with folder_lock(folder):
-        update_folder(folder, {})
+    with holding(folder, "search"):
+        update_folder(folder, "search", {})
         if storage is None or "://" not in storage:
-            database = Path(storage or folder / "study.db").resolve()
+            database = Path(storage or folder / "study.db").absolute()
             storage = sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
         running = Search(storage, study, trainer, families, max_flops)
     running.run(trials)

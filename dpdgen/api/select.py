@@ -9,6 +9,7 @@ import numpy as np
 from dpdgen.arrays import Complex, Mask
 from dpdgen.captures import gain
 from dpdgen.captures.capture import Capture, Split
+from dpdgen.errors import path_errors
 from dpdgen.features.dictionary import Dictionary, default_lookahead
 from dpdgen.features.selection import Selection, select_features
 from dpdgen.files import check_file, write_file
@@ -16,6 +17,7 @@ from dpdgen.files import check_file, write_file
 _KIND = "feature list"
 
 
+@path_errors()
 def select(
     capture: Capture,
     out: Path | str | None = None,

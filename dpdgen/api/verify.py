@@ -1,13 +1,14 @@
 """Proving that a design folder's C, HLS and Verilog equal its integer ONNX file."""
 
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from dpdgen.backends.image import WeightsImage, read_image
 from dpdgen.backends.manifest import MODEL, read_manifest
-from dpdgen.errors import InputError
-from dpdgen.files import update_folder
+from dpdgen.errors import InputError, path_errors
+from dpdgen.files import holding, open_design, update_folder
 from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import load_model
 from dpdgen.progress import step
@@ -23,6 +24,7 @@ VERDICT = "verification.json"
 DEFAULT_SAMPLES, MIN_SAMPLES, MAX_SAMPLES = 20_000, 500, 20_000_000
 
 
+@path_errors()
 def verify(
     folder: Path | str,
     simulator: Simulator = "icarus",
@@ -37,13 +39,36 @@ def verify(
     if not MIN_SAMPLES <= samples <= MAX_SAMPLES:
         raise InputError(f"Verify on {MIN_SAMPLES} to {MAX_SAMPLES:,} samples, not {samples:,}.")
     folder = Path(folder)
+    open_design(folder)
+    with ExitStack() as held:
+        obstacle = None
+        try:  # so that the verdict is on the design that it is stored with
+            held.enter_context(holding(folder, "design"))
+        except InputError as error:  # a read-only, busy or hand-copied folder can still be verified
+            obstacle = error
+        result, report = _compare(folder, simulator, samples, weights)
+        try:
+            if not obstacle:
+                update_folder(
+                    folder, "design", {VERDICT: json.dumps(result.summary(), indent=1) + "\n", REPORT: report}
+                )
+                return result
+        except InputError as error:
+            obstacle = error
+    return replace(result, notes=(f"The verdict was not recorded in the folder. {obstacle}",))
+
+
+def _compare(
+    folder: Path, simulator: Simulator, samples: int, weights: WeightsImage | Path | str | None
+) -> tuple[Verification, str]:
+    """The verdict, and the report that states it."""
     with step("Reading the design"):
         manifest, model = read_manifest(folder), load_model(folder / MODEL)
         hardware = manifest.hardware
         graph = lower(model, hardware.reloadable)
         image = read_image(Path(weights)) if isinstance(weights, Path | str) else weights
         if image:
-            image.check(graph, folder)
+            image.check(graph, manifest.design_id, folder)
         memory = max(manifest.memory, graph.memory)
         fixed, floating = (read_onnx(folder, hardware.name, kind, memory) for kind in ("fixed", "float"))
         capture = held_out_samples(model)
@@ -65,9 +90,4 @@ def verify(
         fixed_against_float_db=round(float_db, 2),
     )
     with step("Writing the report"):
-        report = render_report(model, graph, manifest, plots(model), result)
-        try:
-            update_folder(folder, {VERDICT: json.dumps(result.summary(), indent=1) + "\n", REPORT: report})
-        except InputError as error:  # a read-only or hand-copied folder can still be verified
-            return replace(result, notes=(f"The verdict was not recorded in the folder. {error}",))
-    return result
+        return result, render_report(model, graph, manifest, plots(model), result)

@@ -14,14 +14,14 @@ class WeightsImage(BaseModel, frozen=True):
     design_id: int
     values: tuple[int, ...]
 
-    def check(self, graph: Graph, design: object) -> None:
-        """Refuse an image that `graph`, the datapath of `design`, cannot load."""
+    def check(self, graph: Graph, design_id: int, design: object) -> None:
+        """Refuse an image that `design` cannot load, whose datapath is `graph` and whose id is `design_id`."""
         if not graph.parameters:
             raise InputError(f"{design} has fixed weights. Generate it with --coefficients reloadable.")
-        if self.design_id != graph.design_id:
+        if self.design_id != design_id:
             raise InputError(
                 f"These weights are for design {self.design_id:08x}, but {design} is design "
-                f"{graph.design_id:08x}. Refit that design's model with `dpdgen train --like`."
+                f"{design_id:08x}. Refit that design's model with `dpdgen train --like`."
             )
         try:
             graph.loaded(self.values)

@@ -12,7 +12,7 @@ import typer
 
 from dpdgen.cli.display import progress_shown
 from dpdgen.cli.groups import GROUPS
-from dpdgen.errors import DpdgenError
+from dpdgen.errors import DpdgenError, path_errors
 
 _JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -40,7 +40,7 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     def run(as_json: bool, **values: Any) -> None:
         try:
             grouped = {name: GROUPS[name](**{key: values.pop(key) for key in keys}) for name, keys in groups.items()}
-            with progress_shown():
+            with progress_shown(), path_errors():
                 result = function(**grouped, **values)
             print(json.dumps(result.summary) if as_json else "\n".join(result.lines))
             result.check()

@@ -1,5 +1,6 @@
 """The commands. Each is one call of the Python API."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -18,13 +19,21 @@ _DesignOut = Annotated[Path, Option("--out", metavar="DIR", help="The design fol
 _Simulator = Annotated[str, Option(metavar="icarus|verilator")]
 
 
+def _holding_design(out: Path) -> AbstractContextManager[None]:
+    """From the start, since a rival could begin and end while the libraries and the capture load."""
+    from dpdgen.files import holding
+
+    return holding(out, "design")
+
+
 def run(
     data: Values, goal: Values, learning: Values, dictionary: Values, hardware: Values,
     out: _DesignOut = _DESIGN, simulator: _Simulator = "icarus",
 ) -> Result:  # fmt: skip
     """Train, generate and verify in one go."""
     options = goal | learning | dictionary | hardware
-    done = dpdgen.run(dpdgen.load_capture(**data), out, simulator=simulator, command=command_line(), **options)
+    with _holding_design(out):
+        done = dpdgen.run(dpdgen.load_capture(**data), out, simulator=simulator, command=command_line(), **options)
     lines = [*text.model_lines(done.model), *text.design_lines(done.design)]
     lines += text.verification_lines(done.verification)
     return Result(done.summary(), lines, done.verification.require)
@@ -104,7 +113,8 @@ def apply(
 
 def generate(model: _Model, hardware: Values, out: _DesignOut = _DESIGN) -> Result:
     """Write a model's ONNX, C, HLS, Verilog and report."""
-    design = dpdgen.generate(model, out, **hardware)
+    with _holding_design(out):
+        design = dpdgen.generate(model, out, **hardware)
     return Result(design.summary(), [*text.design_lines(design)])
 
 
@@ -133,8 +143,17 @@ def weights(
     out: Annotated[Path, Option(metavar="IMAGE.json|IMAGE.h", help="The image to write.")],
 ) -> Result:
     """Make the image that loads a refitted model into a reloadable design."""
-    image = dpdgen.weights_image(model, design, out)
-    return Result(image.model_dump(), [f"{len(image.values)} words for design {image.design_id:08x} written to {out}"])
+    made = dpdgen.weights(model, design, out)
+    words, change_db = len(made.image.values), made.output_change_db
+    change = "none" if change_db is None else f"{change_db:.1f} dB of the old output"
+    lines = [
+        f"{words} words for design {made.image.design_id:08x} written to {out}",
+        text.row("Changed", f"{made.changed_words} of {words} words, against the design's own model"),
+        text.row("Clamp", "{} steps before, {} now".format(*made.clamp)),
+        text.row("Limit", "{} steps before, {} now".format(*made.limit)),
+        text.row("Output change", f"{change}, on that model's excerpt (simulated)"),
+    ]
+    return Result(made.summary(), lines)
 
 
 def import_network(

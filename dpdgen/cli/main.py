@@ -1,6 +1,7 @@
 """The `dpdgen` program."""
 
 import gc
+import os
 
 import typer
 
@@ -26,4 +27,5 @@ app.command("doctor")(command(commands.doctor))
 
 def main() -> None:
     gc.set_threshold(50_000)  # at the default, the collector keeps rescanning the libraries as they load
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime's leaves a temporary file behind
     app(prog_name="dpdgen")

@@ -19,11 +19,11 @@ from dpdgen.instruments.levels import Levels
 from dpdgen.instruments.link import InstrumentError, Link
 from dpdgen.instruments.receivers import MARGIN, RECEIVERS
 from dpdgen.instruments.settings import MIN_SAMPLES, Settings
-from dpdgen.instruments.stopping import ending_with
 from dpdgen.progress import step
 from dpdgen.signals.metrics import least_squares_gain, power_db
 from dpdgen.signals.timing import delay_between, shifted
 from dpdgen.signals.waveforms import Waveform
+from dpdgen.stopping import ending_with
 
 _PROBE_DB, _LEAST_DROP_DB = 10, 3  # a compressed amplifier hides some of the step
 

@@ -15,7 +15,7 @@ import numpy as np
 from dpdgen.arrays import Complex
 from dpdgen.captures.reading import reading
 from dpdgen.errors import InputError
-from dpdgen.files import check_folder, update_folder
+from dpdgen.files import update_folder
 
 LOG = "commands.log"
 _CONDITIONS = "conditions.json"
@@ -35,10 +35,9 @@ class Journal:
 
     def __init__(self, folder: Path, conditions: Mapping[str, Mapping[str, Any]], resume: bool) -> None:
         self.folder = folder
-        check_folder(folder)
         now = {f"[{section}] {key}": value for section, keys in conditions.items() for key, value in keys.items()}
         if not self.captures:
-            update_folder(folder, {_CONDITIONS: json.dumps(now, indent=1)})
+            update_folder(folder, "bench", {_CONDITIONS: json.dumps(now, indent=1)})
             return
         if not resume:  # the amplifier may be another one by now
             raise InputError(f"{folder} holds captures of an earlier run. Add --resume, or choose another --out.")
@@ -75,13 +74,13 @@ class Journal:
             buffer, pa_in=played, pa_out=raw.samples, out_sample_rate=raw.sample_rate_hz,
             reading_names=np.array(list(raw.readings), str), readings=list(raw.readings.values()),
         )  # fmt: skip
-        update_folder(self.folder, {_name(label, played): buffer.getvalue()})
+        update_folder(self.folder, "bench", {_name(label, played): buffer.getvalue()})
 
     def reject(self, label: str, played: Complex) -> None:
         """Keep a faulty capture for a person to look at, where a resumed run will not use it."""
         name = _name(label, played)
         kept = {name.replace("raw/", "rejected/"): (self.folder / name).read_bytes()}
-        update_folder(self.folder, kept, remove=(name,))
+        update_folder(self.folder, "bench", kept, remove=(name,))
 
 
 def _name(label: str, played: Complex) -> str:

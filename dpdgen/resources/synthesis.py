@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +13,7 @@ from dpdgen.backends.manifest import read_manifest
 from dpdgen.errors import CheckError, InputError
 from dpdgen.progress import step
 from dpdgen.resources.usage import Usage
-from dpdgen.tools import require
+from dpdgen.tools import require, run_tool, work_folder
 
 Family: TypeAlias = Literal["xc7", "xcup", "ecp5"]
 FAMILIES: tuple[Family, ...] = ("xc7", "xcup", "ecp5")
@@ -41,10 +39,9 @@ class Synthesis(Usage):
 
 
 def _run(program: str, arguments: list[str], folder: Path) -> None:
-    command = [*require(program), *arguments]
-    run = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
+    run = run_tool([*require(program), *arguments], folder, cwd=folder)
     if run.returncode:
-        errors = [line.strip() for line in run.stdout.splitlines() if "ERROR" in line]
+        errors = [line.strip() for line in (run.stdout + run.stderr).splitlines() if "ERROR" in line]
         raise CheckError(f"{program} failed: {errors[0] if errors else f'exit status {run.returncode}'}")
 
 
@@ -104,8 +101,7 @@ def synthesise(folder: Path, family: Family = "xc7") -> Synthesis:
     hardware, sources = read_manifest(folder).hardware, sorted((folder / "rtl").glob("*.v"))
     if not sources:
         raise InputError(f"{folder} has no rtl/*.v. Make them with `dpdgen generate`.")
-    with tempfile.TemporaryDirectory() as temporary:
-        work = Path(temporary)
+    with work_folder() as work:
         # One file under a fixed name keeps users' paths out of the Yosys script.
         (work / "design.v").write_bytes(b"\n".join(source.read_bytes() for source in sources))
         if family == "ecp5":

@@ -1,8 +1,7 @@
 """Running a design folder's C, HLS and Verilog side by side against its integer ONNX file."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from dpdgen.errors import CheckError, InputError
 from dpdgen.fixed.graph import Graph
 from dpdgen.fixed.interpreter import interpret
 from dpdgen.progress import step
-from dpdgen.tools import require
+from dpdgen.tools import require, tool_pool, work_folder
 from dpdgen.verification.compiled import Program, build_c, build_hls, vendor_headers
 from dpdgen.verification.reference import OnnxStream
 from dpdgen.verification.simulators import Case, Load, Simulator, simulate
@@ -87,30 +86,26 @@ def compare_back_ends(
     def play(build: Future[Program]) -> list[Integers]:
         return [build.result().run(stream) for stream in streams.values()]
 
-    with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor(4) as pool:
+    with work_folder() as work, tool_pool(5) as pool:
         flags = ["-O1"] if total > _WORTH_OPTIMISING else []
         builds = {
-            "c": pool.submit(build_c, folder / "c", hardware.name, Path(work), design_id),
-            "hls": pool.submit(build_hls, folder / "hls", hardware.name, Path(work), design_id, flags),
+            "c": pool.submit(build_c, folder / "c", hardware.name, work, design_id),
+            "hls": pool.submit(build_hls, folder / "hls", hardware.name, work, design_id, flags),
         }
         runs = {key: pool.submit(play, build) for key, build in builds.items()}
         with step(f"Running {total:,} samples through the integer ONNX file"):
             cases = as_cases(graph, streams, [reference.run(stream) for stream in streams.values()])
-        # The interpreter has one image for a whole stream.
+        runs["verilog"] = pool.submit(simulate, folder, cases, simulator)
+        # The interpreter has one image for a whole stream. It stays in this thread, where a signal can stop it.
         whole = [case for case in cases if not (case.loads and case.loads[0].sample)]
-        model = pool.submit(
-            lambda: [interpret(graph.loaded(c.loads[0].image) if c.loads else graph, c.samples) for c in whole]
-        )
-        try:
-            verilog = compare("The Verilog", cases, simulate(folder, cases, simulator))
-        except CheckError as error:
-            verilog = Outcome(total, str(error))
+        model = [interpret(graph.loaded(c.loads[0].image) if c.loads else graph, c.samples) for c in whole]
         outcomes = {}
+        wait([runs["verilog"]])  # so that its own step is the one on show
         with step("Compiling and running the C and the HLS source"):
-            for key, title in (("c", "The C"), ("hls", "The HLS source")):
+            for key, title in (("c", "The C"), ("hls", "The HLS source"), ("verilog", "The Verilog")):
                 try:
                     outcomes[key] = compare(title, cases, runs[key].result())
                 except CheckError as error:
                     outcomes[key] = Outcome(total, str(error))
-            outcomes |= {"verilog": verilog, "model": compare("The stored model", whole, model.result())}
+        outcomes["model"] = compare("The stored model", whole, model)
     return {key: outcome._replace(tool=tools.get(key, "")) for key, outcome in outcomes.items()}

@@ -12,7 +12,7 @@ from dpdgen.arrays import Integers
 from dpdgen.assets import render
 from dpdgen.backends.hls import STAND_IN
 from dpdgen.errors import CheckError
-from dpdgen.tools import require
+from dpdgen.tools import require, run_tool
 from dpdgen.verification.stream import Stream
 
 _COMPILE_SECONDS = 1800
@@ -24,9 +24,9 @@ def vendor_headers() -> Path | None:
     return Path(root, "include") if root and Path(root, "include", "ap_int.h").is_file() else None
 
 
-def _call(command: Sequence[str | Path], seconds: float, failure: str) -> None:
+def _call(command: Sequence[str | Path], work: Path, seconds: float, failure: str) -> None:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=seconds)
+        done = run_tool(command, work, seconds)
     except subprocess.TimeoutExpired as error:
         raise CheckError(f"{failure}: it did not end within {seconds:.0f} s.") from error
     if done.returncode:
@@ -47,7 +47,12 @@ class Program:
         header = [len(stream.samples), stream.load_at, self.design_id or 0, len(stream.image), *stream.image]
         request.write_bytes(np.array(header).astype(np.uint32).tobytes() + stream.samples.tobytes())
         reply.write_bytes(b"")
-        _call([self.path, request, reply], 60 + len(stream.samples) / 1000, f"{self.title} failed to run")
+        _call(
+            [self.path, request, reply],
+            self.path.parent,
+            60 + len(stream.samples) / 1000,
+            f"{self.title} failed to run",
+        )
         return np.fromfile(reply, np.int16).reshape(-1, 2)
 
 
@@ -59,7 +64,7 @@ def _build(
     driver.write_text(text)
     program = Program(work / f"model_{source.suffix[1:]}", source.name, design_id)
     command = [*require(compiler), *flags, "-iquote", source.parent, source, driver, "-o", program.path]
-    _call(command, _COMPILE_SECONDS, f"{source.name} does not compile")
+    _call(command, work, _COMPILE_SECONDS, f"{source.name} does not compile")
     return program
 
 

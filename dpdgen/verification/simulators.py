@@ -1,11 +1,8 @@
 """Running a design folder's Verilog under cocotb. The bench itself is in sim/."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +14,7 @@ from dpdgen.arrays import Integers
 from dpdgen.assets import TEST_BENCHES
 from dpdgen.errors import CheckError, InputError
 from dpdgen.progress import step
-from dpdgen.tools import require_simulator
+from dpdgen.tools import require_simulator, run_tool, work_folder
 
 Simulator: TypeAlias = Literal["icarus", "verilator"]
 
@@ -81,17 +78,11 @@ def _run_bench(folder: Path, work: Path, simulator: Simulator, seconds: float) -
     """The bench's complaint, which is empty if it passed."""
     command: list[str | Path] = [sys.executable, "-B", TEST_BENCHES / "run.py", "--simulator", simulator, "--quiet"]
     command += ["--design", folder, "--vectors", work / "sim/vectors", "--build", work]
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace", start_new_session=True
-    ) as bench:
-        try:
-            complaint = bench.communicate(timeout=seconds)[1].strip()
-        except subprocess.TimeoutExpired:
-            return f"the simulator was still running after {seconds:.0f} s"
-        finally:
-            if bench.poll() is None:
-                os.killpg(bench.pid, signal.SIGKILL)
-    return (complaint or f"the bench ended with status {bench.returncode}") if bench.returncode else ""
+    try:
+        bench = run_tool(command, work, seconds)
+    except subprocess.TimeoutExpired:
+        return f"the simulator was still running after {seconds:.0f} s"
+    return (bench.stderr.strip() or f"the bench ended with status {bench.returncode}") if bench.returncode else ""
 
 
 def simulate(folder: Path, cases: Sequence[Case], simulator: Simulator = "icarus") -> list[Integers]:
@@ -109,8 +100,7 @@ def simulate(folder: Path, cases: Sequence[Case], simulator: Simulator = "icarus
     if not total:
         raise CheckError("The simulation would compare no samples. Give it at least one.")
 
-    with step(f"Simulating {total:,} samples in {simulator}"), tempfile.TemporaryDirectory() as temporary:
-        work = Path(temporary)
+    with step(f"Simulating {total:,} samples in {simulator}"), work_folder() as work:
         (work / "sim/vectors").mkdir(parents=True)
         for name, text in vector_files(cases).items():
             (work / name).write_text(text)

@@ -12,16 +12,18 @@ import onnx
 import onnxruntime
 import pytest
 from handmade_models import handmade_model
+from typer.testing import CliRunner
 
 from dpdgen.api.generate import generate
 from dpdgen.api.verify import verify
 from dpdgen.api.weights import weights_image
 from dpdgen.backends.image import WeightsImage
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
+from dpdgen.cli.main import app
 from dpdgen.errors import CheckError, InputError
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import model_bytes
+from dpdgen.models.file import model_bytes, save_model
 from dpdgen.tools import require
 from dpdgen.verification.stimuli import held_out_samples, stimuli
 
@@ -216,3 +218,35 @@ def test_weights_for_another_design_are_refused(pristine, tmp_path):
         weights_image(model, pristine)
     with pytest.raises(InputError, match="damaged"):
         verify(folder, weights=WeightsImage(design_id=image.design_id, values=image.values[1:]))
+
+
+def test_weights_says_what_changes_and_refuses_what_could_harm(tmp_path):
+    model = handmade_model()
+    folder = generate(model, tmp_path / "design", coefficients="reloadable").folder
+
+    def command(refit, *flags):
+        save_model(refit, tmp_path / "refit.dpd")
+        words = ["weights", tmp_path / "refit.dpd", folder, "--out", tmp_path / "w.json", *flags]
+        return CliRunner().invoke(app, list(map(str, words))).stdout
+
+    same = json.loads(command(model, "--json"))
+    assert (same["changed_words"], same["output_change_db"]) == (0, None) and same["values"]
+    lower_limit = replace(model, limit=15000)
+    said = json.loads(command(lower_limit, "--json"))
+    assert said["limit"] == {"old": 29491, "new": 15000} and said["clamp"] == {"old": 29000, "new": 29000}
+    level = np.abs(evaluate_fixed(model, model.excerpt.pa_in)) / model.lsb
+    clipped_db = 10 * np.log10(np.sum(np.maximum(level - 15000, 0) ** 2) / np.sum(level**2))
+    assert said["changed_words"] == 1 and said["output_change_db"] == pytest.approx(clipped_db, abs=0.2)
+    assert "29491 steps before, 15000 now" in command(lower_limit)
+
+    faster = replace(model.channel, sample_rate_hz=2 * model.channel.sample_rate_hz)
+    for change, message in (
+        (("limit", 29492), "limit is"),
+        (("clamp", 29001), "clamp is"),
+        (("channel", faster), "rate"),
+    ):
+        with pytest.raises(InputError, match=message):
+            weights_image(replace(model, **dict([change])), folder)
+    alter(folder / "manifest.json", r'"design_id": \d+', '"design_id": 255')
+    with pytest.raises(InputError, match="is design 000000ff"):
+        weights_image(model, folder)

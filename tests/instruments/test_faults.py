@@ -21,8 +21,8 @@ import dpdgen
 from dpdgen.instruments import generators
 from dpdgen.instruments.bench import RfMayBeOnError
 from dpdgen.instruments.link import InstrumentError, Link
-from dpdgen.instruments.stopping import ending_with
 from dpdgen.instruments.virtual.scpi import Instrument, served
+from dpdgen.stopping import ending_with
 
 NAMES = ("generator", "receiver")
 ANYWHERE = ("time-out", "dropped", "error", "SIGINT")

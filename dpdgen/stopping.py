@@ -1,11 +1,12 @@
-"""Signals that would end or suspend the process become exceptions, so that RF is switched off first."""
+"""Signals that would end or suspend the process become exceptions, so that RF goes off and nothing is left behind."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+ENDING_OR_SUSPENDING = (*ENDING, "SIGTSTP")  # a suspended bench would leave RF on
 
 
 def _stop(number: int) -> BaseException:
@@ -13,7 +14,7 @@ def _stop(number: int) -> BaseException:
 
 
 @contextmanager
-def ending_with(last_step: Callable[[], None]) -> Iterator[None]:
+def ending_with(last_step: Callable[[], None], names: tuple[str, ...] = ENDING_OR_SUSPENDING) -> Iterator[None]:
     """Run `last_step` however the block ends. No signal can cut it short: only the first one ever raises."""
     may_raise, postponed = True, []
 
@@ -26,7 +27,7 @@ def ending_with(last_step: Callable[[], None]) -> Iterator[None]:
 
     # Python gives signals only to the main thread. One that is ignored, as under nohup, stays so.
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in _NAMES if is_main and hasattr(signal, name)]
+    numbers = [getattr(signal, name) for name in names if is_main and hasattr(signal, name)]
     before = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (signal.SIG_IGN, None)}
     try:
         try:
