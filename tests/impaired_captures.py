@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from dpdgen.captures.loading import examine
 from dpdgen.signals.simulated import SIMULATED_AMPLIFIERS, looped
@@ -28,6 +28,9 @@ class Faults:
     centre_hz: float = 0
     power_step_db: float = 0
     snr_db: float = 40
+    dc: complex = 0  # over the output's RMS
+    image: complex = 0
+    skew: float = 0  # samples by which Q lags I
 
 
 FAULTS = {
@@ -77,6 +80,10 @@ def recorded(output, faults, seed=0):
     walk = np.cumsum(np.cumsum(rng.normal(size=len(y))))
     wander = signal.detrend(walk) / signal.detrend(walk).std() + np.sin(11 * clock / size)
     y = y * np.exp(2j * np.pi * faults.offset_hz / RATE * clock + 1j * faults.wander_rad * wander)
+    if faults.skew:
+        late = np.fft.irfft(np.fft.rfft(y.imag) * np.exp(-2j * np.pi * np.fft.rfftfreq(len(y)) * faults.skew), len(y))
+        y = y.real + 1j * late
+    y = y + faults.image * y.conj() + faults.dc * output.std()
     y += output.std() * 10 ** (-faults.snr_db / 20) * (rng.normal(size=(len(y), 2)) @ [1, 1j]) / np.sqrt(2)
     y *= faults.scale
     if faults.swapped:
@@ -94,3 +101,28 @@ def examined(faults, samples=16_384, amplifier=SIMULATED_AMPLIFIERS["wideband"],
 def without_faults(faults):
     """The same drive and noise through a perfect feedback path."""
     return replace(Faults(), centre_hz=faults.centre_hz, power_step_db=faults.power_step_db)
+
+
+def traffic(samples, carriers=((0, 0.16),), seed=0):
+    """A loop of noise that fills each (centre, width), in cycles per sample, and peaks at 1."""
+    frequency, rng = np.fft.fftfreq(samples), np.random.default_rng([seed, 7])
+    band = np.any([np.abs(frequency - centre) <= width / 2 for centre, width in carriers], axis=0)
+    x = np.fft.ifft(band * (rng.normal(size=(samples, 2)) @ [1, 1j]))
+    return x / np.abs(x).max()
+
+
+def slotted(x, levels):
+    """Equal slots at these amplitudes, with ramps of 80 samples."""
+    steps = np.asarray(levels, float)[np.arange(len(x)) * len(levels) // len(x)]
+    return x * ndimage.convolve1d(steps, np.hanning(81) / 40, mode="wrap")
+
+
+def with_slow_memory(amplifier, samples, strength=-0.5 + 0.7j, is_cold=False):
+    """Its gain follows the input's recent power. It has played the loop before, unless it `is_cold`."""
+
+    def amplify(x):
+        passes = 1 if is_cold else 2 + 4 * round(samples / len(x))
+        recent = signal.lfilter([1 / samples], [1, 1 / samples - 1], np.tile(np.abs(x) ** 2, passes))[-len(x) :]
+        return looped(amplifier, x) * np.exp(strength * recent)
+
+    return amplify

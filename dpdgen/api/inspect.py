@@ -1,6 +1,7 @@
 """`dpdgen inspect`."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,7 +13,7 @@ from dpdgen.captures.behaviour import fitting_rows
 from dpdgen.captures.conditioning import Examined
 from dpdgen.captures.loading import CaptureOptions, Data, examine
 from dpdgen.errors import path_errors
-from dpdgen.signals.metrics import Aclr, Spectrum, aclr, papr_db
+from dpdgen.signals.metrics import Aclr, Spectrum, decibels, papr_db, resolved_aclr
 
 _ACLR_SAMPLES = 1 << 20
 
@@ -35,7 +36,10 @@ class Inspection(Examined):
             f"{abs(figures.compression_db):.1f} dB, and distortion is at {figures.nonlinear_db:.0f} dB "
             f"over a noise floor of {figures.noise_floor_db:.0f} dB."
         )
-        return " ".join([f"Fit to train on{', with care' * bool(self.findings)}.", *(self.capture.warnings or [facts])])
+        sentences = [f"Fit to train on{', with care' * bool(self.findings)}.", *(self.capture.warnings or [facts])]
+        if self.capture.channel.has_adjacent_channels and self.output_aclr is None:
+            sentences.append("The record is too short to tell the carrier from its neighbours, so it has no ACLR.")
+        return " ".join(sentences)
 
     @property
     def transfer(self) -> tuple[Real, Real, Real]:
@@ -48,11 +52,16 @@ class Inspection(Examined):
     def spectra(self) -> dict[str, Spectrum]:
         return {"input": self.figures.input_spectrum, "output": self.figures.output_spectrum}
 
-    @property
+    @cached_property
     def output_aclr(self) -> Aclr | None:
-        """On the training split's longest stretch; None where the adjacent channels were not sampled."""
-        stretch, channel = self.capture.train.longest_stretch().pa_out[:_ACLR_SAMPLES], self.capture.channel
-        return aclr(stretch, channel) if channel.has_adjacent_channels and stretch.any() else None
+        """On the first capture's longest stretch. None where that is too short, or lacks the adjacent channels."""
+        channel, stretch = self.capture.channel, (self.capture.first or self.capture.train).longest_stretch()
+        if len(stretch) > _ACLR_SAMPLES:
+            start = min(int(stretch.sounding.argmax()), len(stretch) - _ACLR_SAMPLES)
+            stretch = stretch.part(start, start + _ACLR_SAMPLES)
+        return (
+            resolved_aclr(stretch.pa_out, channel) if channel.has_adjacent_channels and stretch.pa_out.any() else None
+        )
 
     def summary(self) -> dict[str, Any]:
         """What `dpdgen inspect --json` prints."""
@@ -64,6 +73,12 @@ class Inspection(Examined):
             "centre_hz": capture.channel.centre_hz,
             "delay_samples": capture.delay_samples,
             "frequency_offset_hz": capture.frequency_offset_hz,
+            "dc_offset_dbc": _level_db(self.receiver.dc),
+            "image_db": _level_db(self.receiver.image),
+            "transmitter_leakage_dbc": _level_db(self.transmitter.dc),
+            "transmitter_image_db": _level_db(self.transmitter.image),
+            "shows_modulator": capture.shows_modulator,
+            "shows_memory": capture.shows_memory,
             "gain": [capture.gain.real, capture.gain.imag],
             "nmse_db": figures.nmse_db,
             "distortion_db": figures.nonlinear_db,
@@ -85,6 +100,10 @@ class Inspection(Examined):
         file_format = plots.picture_format(Path(path))
         figure = plots.capture_figure(*self.transfer, self.spectra, self.capture.channel)
         files.write_file(Path(path), plots.encoded(figure, file_format), "picture")
+
+
+def _level_db(ratio: float) -> float | None:
+    return decibels(ratio) if ratio else None
 
 
 @path_errors()

@@ -1,41 +1,47 @@
 """Brings one recording of the amplifier's output onto the time, frequency and phase of its input."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial, reduce
 
 import numpy as np
 from scipy import ndimage, signal, stats
 
 from dpdgen.arrays import Complex
+from dpdgen.captures import tones
 from dpdgen.captures.behaviour import Behaviour, solve, static_terms
 from dpdgen.captures.capture import Split
-from dpdgen.captures.drift import find_drift
+from dpdgen.captures.drift import Drift, find_drift
 from dpdgen.captures.interpolation import HALF_WIDTH, resampled, turned
 from dpdgen.captures.limits import MAX_SAMPLES, MIN_SAMPLES
 from dpdgen.captures.matching import Match, find_match, looped_stretch, period, swap, unrolled
 from dpdgen.captures.occupancy import mean_frequency
+from dpdgen.captures.receiver import Faults, turning_faults
 from dpdgen.errors import InputError
+from dpdgen.signals.metrics import power
 from dpdgen.signals.timing import delay_between, shifted
 
 _NO_DELAY = 0.002  # samples; less is not worth an interpolation
 _SAME_DELAY = 0.02
+_GROSS_DC = 0.1  # of the peak, or about -10 dBc: it hides the envelope, and no modulator leaks as much
 _SAME_RATE = 2e-6  # printed rates have as few as seven digits
 
 
 @dataclass(eq=False)
 class Aligned:
-    """`samples` counts the input's samples that were found in the output, before repeats were averaged."""
+    """`samples` counts the input's samples that were found in the output, before repeats were averaged.
 
-    pa_in: Complex
-    pa_out: Complex
+    `faults` were surely the receiver's, and are gone. The other fields are those of a `Capture`.
+    """
+
+    whole: Split
     samples: int
+    shows_memory: bool
     delay_samples: float = 0.0
     frequency_offset_hz: float = 0.0
     corrections: list[str] = field(default_factory=list)
-    seams: tuple[int, ...] = ()
-
-    @property
-    def whole(self) -> Split:
-        return Split(self.pa_in, self.pa_out, self.seams)
+    faults: Faults = field(default_factory=Faults)
+    shows_modulator: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,45 +56,62 @@ def is_same_rate(first_hz: float, second_hz: float) -> bool:
     return abs(first_hz / second_hz - 1) <= _SAME_RATE
 
 
+def shows_memory(pa_in: Complex) -> bool:
+    """A few tones, or a period of a few samples, cannot tell one delay from another."""
+    size = period(pa_in)
+    return size >= MIN_SAMPLES and tones.has_bandwidth(pa_in[:size])
+
+
 def align(
     pa_in: Complex, pa_out: Complex, rate_hz: float, output_rate_hz: float, precedent: Precedent | None = None
 ) -> Aligned | None:
     """None if the output does not contain the input. A loop comes back in the input's order."""
-    notes, given = [], len(pa_in)
-    pa_in = pa_in[: period(pa_in)]
-    if len(pa_in) < MIN_SAMPLES:
-        raise InputError(
-            f"The input repeats every {len(pa_in)} samples, too few to learn from. Drive the amplifier with a "
-            f"modulated waveform of at least {MIN_SAMPLES:,} samples."
-        )
-    if len(pa_in) < given:
-        notes.append(f"The input repeats every {len(pa_in):,} samples; kept one period.")
-    offset = 0.0
-    if not is_same_rate(rate_hz, output_rate_hz):
-        pa_out, offset = _at_input_rate(pa_in, pa_out, output_rate_hz / rate_hz)
-        notes.append(f"Resampled the output from {output_rate_hz / 1e6:.9g} to {rate_hz / 1e6:.9g} MS/s.")
+    notes, given, has_memory, faults = [], len(pa_in), shows_memory(pa_in), Faults()
+    if has_memory and (size := period(pa_in)) < given:
+        pa_in = pa_in[:size]
+        notes.append(f"The input repeats every {size:,} samples; kept one period.")
+    if has_memory and _has_gross_dc(pa_out) and not _has_gross_dc(pa_in):
+        dc = pa_out.mean()
+        pa_out = pa_out - dc
+        faults = Faults(dc=abs(dc) ** 2 / (power(pa_out) or 1))
+    recorded, offset = pa_out, 0.0
+    steps: list[Callable[[Complex], Complex]] = []  # all that brings the recording onto the input
 
-    match = find_match(pa_in, pa_out)
+    def apply(step: Callable[[Complex], Complex]) -> Complex:
+        steps.append(step)
+        return step(pa_out)
+
+    if not is_same_rate(rate_hz, output_rate_hz):
+        to_input_rate, offset = _rate_change(pa_in, pa_out, output_rate_hz / rate_hz)
+        pa_out = apply(to_input_rate)
+        notes.append(f"Resampled the output from {output_rate_hz / 1e6:.9g} to {rate_hz / 1e6:.9g} MS/s.")
+    if has_memory:
+        match, delay = find_match(pa_in, pa_out), 0.0
+    else:
+        match, delay = tones.match_envelopes(pa_in, pa_out)
     if match is None:
         return None
     if match.swapped:
-        pa_out, offset = swap(pa_out), -offset
+        pa_out, offset = apply(swap), -offset
         notes.append("The output's I and Q were swapped (its spectrum was mirrored); swapped them back.")
-    # A slower turn cannot be told from AM/PM here, and is left to the search for drift.
-    if abs(match.cycles_per_sample) * (match.anchor.stop - match.anchor.start) > 0.2 or offset:
-        pa_out, offset = turned(pa_out, -match.cycles_per_sample), offset + match.cycles_per_sample
+    if match.cycles_per_sample:
+        pa_out = apply(partial(turned, cycles_per_sample=-match.cycles_per_sample))
+        offset += match.cycles_per_sample
 
-    start, stop = looped_stretch(pa_in, pa_out, match.lag)
+    start, stop, clock = match.anchor.start, match.anchor.stop, 0.0
+    if has_memory:
+        start, stop = looped_stretch(pa_in, pa_out, match.lag)
+        delay, clock = _timing(pa_in, pa_out, match, (start, stop), precedent)
     samples = min(given, stop - start)
     if stop - start < 0.99 * max(len(pa_in), len(pa_out)):
         notes.append(f"The signals overlap in part; kept the {stop - start:,} samples that they share.")
-    delay, clock = _timing(pa_in, pa_out, match, (start, stop), precedent)
     margin = 0 if delay == int(delay) and not clock else HALF_WIDTH
     start = max(start, int(np.ceil((margin - delay) / (1 + clock))))
     stop = min(stop, int((len(pa_out) - 1 - margin - delay) / (1 + clock)) + 1)
     if stop - start < MIN_SAMPLES // 2:
         return None
-    x, y = unrolled(pa_in, start, stop), resampled(pa_out, start * (1 + clock) + delay, 1 + clock, stop - start)
+    x = unrolled(pa_in, start, stop)
+    y = apply(partial(resampled, start=start * (1 + clock) + delay, step=1 + clock, count=stop - start))
     if start < 0 or stop > len(pa_in):  # in a loop, delays a period apart are the same
         delay -= len(pa_in) * (1 + clock) * round(delay / len(pa_in))
     if delay:
@@ -96,8 +119,15 @@ def align(
     if clock:
         notes.append(f"Removed a sample-clock offset of {clock * 1e6:.3g} ppm.")
 
-    drift = find_drift(x, y, is_offset=bool(offset))
+    drift, shows_modulator = _drift(x, y, bool(offset), has_memory), False
     if drift:
+        shapes = (reduce(lambda z, step: step(z), steps, z) for z in (np.ones_like(recorded), recorded.conj()))
+        turning, found, shows_modulator = turning_faults(
+            Split(x, drift.removed_from(y)), *map(drift.removed_from, shapes)
+        )
+        if turning is not None:  # it blurred the drift, so look again
+            y, faults = y - drift.added_to(turning), faults + found
+            drift = find_drift(x, y, bool(offset)) or drift
         y, offset = drift.removed_from(y), offset + drift.cycles_per_sample
         notes.append(f"Removed a frequency offset of {offset * rate_hz:,.1f} Hz.")
         if drift.wander:
@@ -106,16 +136,31 @@ def align(
         notes.append(f"The waveform was caught {len(x) / len(pa_in):.2f} times; averaged the repeats.")
     elif start < 0 or stop > len(pa_in):
         notes.append("The waveform was played as a loop; put the output in the input's order.")
-    seams: tuple[int, ...] = ()
+    whole = Split(x, y)
     if len(x) >= len(pa_in):
-        x, y = pa_in, _averaged(y, start, len(pa_in))
+        whole = Split(pa_in, _averaged(y, start, len(pa_in)))
     elif 0 < (early := stop % len(pa_in)) < len(x):  # the loop's own joint may jump, so it goes to the ends
-        x, y, seams = np.roll(x, early), np.roll(y, early), (early,)
-    return Aligned(x, y, samples, delay, offset * rate_hz, notes, seams)
+        whole = Split(np.roll(x, early), np.roll(y, early), (early,))
+    return Aligned(whole, samples, has_memory, delay, offset * rate_hz, notes, faults, shows_modulator)
 
 
-def _at_input_rate(pa_in: Complex, pa_out: Complex, step: float) -> tuple[Complex, float]:
-    """Also the IF, in cycles per input sample, that had to go first for the signal to pass the filter."""
+def _has_gross_dc(samples: Complex) -> bool:
+    return bool(abs(samples.mean()) > _GROSS_DC * np.abs(samples).max())
+
+
+def _drift(x: Complex, y: Complex, is_offset: bool, has_memory: bool) -> Drift | None:
+    if has_memory or not tones.is_sweep(x):
+        return find_drift(x, y, is_offset)
+    if is_offset:
+        raise InputError(
+            "The input is one sweep of power, and the output has a frequency offset, which then cannot be told from "
+            "AM/PM. Lock the receiver to the generator, or drive the amplifier with a modulated signal."
+        )
+    return None
+
+
+def _rate_change(pa_in: Complex, pa_out: Complex, step: float) -> tuple[Callable[[Complex], Complex], float]:
+    """Also the IF, in cycles per input sample, that has to go first for the signal to pass the filter."""
     count = int(len(pa_out) / step)
     if not (1 / 64 <= step <= 64 and MIN_SAMPLES <= count <= MAX_SAMPLES):
         raise InputError(
@@ -123,10 +168,9 @@ def _at_input_rate(pa_in: Complex, pa_out: Complex, step: float) -> tuple[Comple
             "long. Check both rates; they are in Hz."
         )
     centre, output_centre = mean_frequency(pa_in), mean_frequency(pa_out) * step
-    offset = output_centre - centre if abs(abs(output_centre) - abs(centre)) > 0.03 * min(1, step) else 0.0
-    if not offset:
-        return resampled(pa_out, 0, step, count), 0.0
-    return turned(resampled(turned(pa_out, -output_centre / step), 0, step, count), centre), offset
+    if abs(abs(output_centre) - abs(centre)) <= 0.03 * min(1, step):
+        return partial(resampled, start=0, step=step, count=count), 0.0
+    return lambda z: turned(resampled(turned(z, -output_centre / step), 0, step, count), centre), output_centre - centre
 
 
 def _timing(
@@ -167,12 +211,13 @@ def _block_sums(products: Complex) -> Complex:
 
 def _clock_offset(pa_in: Complex, pa_out: Complex, lag: int, start: int, stop: int) -> float:
     """The slope of the delay over the record, where it clearly has one."""
-    size = min(8192, (stop - start) // 12)
+    times = start + np.flatnonzero(unrolled(Split(pa_in, pa_in).sounding, start, stop))
+    size = min(8192, len(times) // 12)
     if size < 256:
         return 0.0
     taper = signal.windows.tukey(size, 0.2)
     probes = []
-    for first in np.linspace(start, stop - size, 12).astype(int):
+    for first in times[np.linspace(0, len(times) - size, 12).astype(int)]:
         x = np.take(pa_in, np.arange(first, first + size), mode="wrap") * taper
         y = pa_out[first + lag : first + lag + size] * taper
         delay = delay_between(y, x)

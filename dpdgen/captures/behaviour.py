@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpdgen.arrays import Complex, Integers
+from dpdgen.captures.capture import Split
 
 REACH = 24  # samples either side that the description looks at
 FIT_ROWS = 12_000  # plenty for some sixty terms
 _LINEAR_TAPS = range(-12, REACH + 1)
 _NONLINEAR_TAPS = (-2, -1, 1, 2, 4)
 LINEAR_TERMS = len(_LINEAR_TAPS)
+MODULATOR_TERMS = 2  # the last ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,11 @@ def solve(columns: Complex, target: Complex) -> Complex:
     free = np.linalg.solve(gram + 1e-11 * unit, projected)
     unexplained = 1 - np.vdot(projected, free).real / max(float(np.vdot(target, target).real), 1e-300)
     return np.asarray(np.linalg.solve(gram + max(unexplained / len(target), 1e-11) * unit, projected), complex)
+
+
+def signal_rows(split: Split) -> Integers:
+    """Where the description can be fitted: neither in a silence nor at a seam."""
+    return np.flatnonzero(split.usable(REACH, REACH) & split.sounding)
 
 
 def fitting_rows(pa_in: Complex, rows: Integers) -> Integers:

@@ -1,7 +1,8 @@
 """An amplifier's input and output, aligned and split: what training starts from."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -9,15 +10,29 @@ import numpy as np
 
 from dpdgen.arrays import Complex, Mask
 from dpdgen.signals.channel import Channel
+from dpdgen.signals.metrics import least_squares_gain
+
+TAKEN_OUT = (
+    "What may be the receiver's DC offset or I/Q image is taken out before training. "
+    "If it is the transmitter's, give --correct-modulator."
+)
+LEFT_IN = "With --correct-modulator, the DC offset and I/Q image count as the transmitter's, and are left in."
+
+_SILENT = 0.03  # of the peak: above a measured input's noise, and below the peaks of the quietest traffic
+_SLOT = 64  # samples; a modulated envelope does not stay near zero for this long
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Time-aligned signals in their captured units. A new stretch of time starts at each of `seams`."""
+    """Time-aligned signals in their captured units. A new stretch of time starts at each of `seams`.
+
+    `ambiguous` is the DC and the I/Q image that were found in the output, and may be the receiver's.
+    """
 
     pa_in: Complex
     pa_out: Complex
     seams: tuple[int, ...] = ()
+    ambiguous: Complex | None = None
 
     def __len__(self) -> int:
         return len(self.pa_in)
@@ -29,12 +44,26 @@ class Split:
             mask[max(edge - lookahead, 0) : edge + memory] = False
         return mask
 
+    @cached_property
+    def sounding(self) -> Mask:
+        """The samples outside the input's silences."""
+        peaks = np.maximum.reduceat(np.abs(self.pa_in), np.arange(0, len(self), _SLOT))
+        return np.repeat(peaks >= _SILENT * peaks.max(), _SLOT)[: len(self)]
+
     def part(self, start: int, stop: int) -> "Split":
         seams = tuple(seam - start for seam in self.seams if start < seam < stop)
-        return Split(self.pa_in[start:stop], self.pa_out[start:stop], seams)
+        ambiguous = None if self.ambiguous is None else self.ambiguous[start:stop]
+        return Split(self.pa_in[start:stop], self.pa_out[start:stop], seams, ambiguous)
+
+    def through(self, linear: Callable[[Complex], Complex]) -> "Split":
+        """With a gain or a filter after the amplifier."""
+        ambiguous = None if self.ambiguous is None else linear(self.ambiguous)
+        return replace(self, pa_out=linear(self.pa_out), ambiguous=ambiguous)
 
     def longest_stretch(self) -> "Split":
-        return self.part(*max(pairwise((0, *self.seams, len(self))), key=lambda ends: ends[1] - ends[0]))
+        """Silence does not count towards a stretch's length."""
+        stretches = pairwise((0, *self.seams, len(self)))
+        return self.part(*max(stretches, key=lambda ends: np.count_nonzero(self.sounding[slice(*ends)])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +73,8 @@ class Capture:
     `corrections` says what was done to the recordings, and `warnings` what the checks found, in words.
     `first` is the first capture before it was split. `shows_memory` is False for a tone or a few tones.
     `shows_modulator` says that a frequency offset set the transmitter's leakage and image apart from the receiver's.
+    `holds_ambiguous` says that each split's `ambiguous` part is still in its output.
+    `is_demo` marks the simulated amplifier that stands in where no capture was named.
     """
 
     train: Split
@@ -59,10 +90,33 @@ class Capture:
     first: Split | None = None
     shows_memory: bool = True
     shows_modulator: bool = False
+    holds_ambiguous: bool = False
+    is_demo: bool = False
+    read_digest: str = ""
 
     def for_training(self, correct_modulator: bool) -> "Capture":
         """With the carrier leakage and image that may be the receiver's in the output, or else without them."""
-        return self
+        if all(split.ambiguous is None for split in (self.train, self.validation, self.test)):
+            return self
+        note = LEFT_IN if correct_modulator else TAKEN_OUT
+        sign = correct_modulator - self.holds_ambiguous
+
+        def changed(split: Split) -> Split:
+            if split.ambiguous is None or not sign:
+                return split
+            return replace(split, pa_out=split.pa_out + sign * split.ambiguous)
+
+        train = changed(self.train)
+        return replace(
+            self,
+            train=train,
+            validation=changed(self.validation),
+            test=changed(self.test),
+            first=self.first and changed(self.first),
+            gain=least_squares_gain(train.pa_in, train.pa_out) if sign else self.gain,
+            corrections=tuple(note if old in (LEFT_IN, TAKEN_OUT) else old for old in self.corrections),
+            holds_ambiguous=correct_modulator,
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -72,8 +126,16 @@ class Capture:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the conditioned samples."""
-        digest = hashlib.sha256()
-        for split in (self.train, self.validation, self.test):
-            for signal in (split.pa_in, split.pa_out):
-                digest.update(np.ascontiguousarray(signal).data)
-        return digest.hexdigest()
+        return digest_of(signal for s in (self.train, self.validation, self.test) for signal in (s.pa_in, s.pa_out))
+
+    @property
+    def recordings_digest(self) -> str:
+        """SHA-256 of the samples as they were read, so that conditioning has no say in it."""
+        return self.read_digest or self.digest
+
+
+def digest_of(signals: Iterable[Complex]) -> str:
+    digest = hashlib.sha256()
+    for signal in signals:
+        digest.update(np.ascontiguousarray(signal).data)
+    return digest.hexdigest()

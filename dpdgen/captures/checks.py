@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpdgen.arrays import Complex
+from dpdgen.captures.capture import Split
 from dpdgen.captures.figures import Figures
 from dpdgen.captures.occupancy import Band, occupied_band
+from dpdgen.captures.receiver import Faults
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import Spectrum, decibels, power
+
+_AMPLITUDE_STEPS, _FEWEST_STEPS = 20, 8  # a gain curve has about eight terms, so it needs as many amplitudes
+_LEAST_SIGNAL = 600  # samples; the shortest capture keeps more after alignment
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,38 @@ def unrelated(name: str, is_real: bool) -> Finding:
         f"The signals are unrelated: the input appears nowhere in {name}, at any delay or frequency. Check "
         "that both belong to one measurement, their sample rates and types, and that RF was on." + hint * is_real,
     )
+
+
+NO_MEMORY = Finding(
+    "no-memory",
+    False,
+    "The input is a tone, a few tones or a short period, which cannot show the amplifier's memory. The model will "
+    "have no memory, and suits narrow signals only. For a wide signal, capture a modulated one of its width.",
+)
+
+
+def drive(pa_in: Complex, name: str) -> Iterator[Finding]:
+    """What makes an input useless, whatever the output."""
+    level = np.abs(pa_in[Split(pa_in, pa_in).sounding])
+    counts = np.bincount((level * (_AMPLITUDE_STEPS / level.max())).round().astype(int))
+    reached = np.flatnonzero(counts[1:] > 0.001 * len(level))  # the edges of pulses pass through the rest
+    is_rare_peak = np.quantile(level[:: len(level) // 10_000 + 1], 0.99) < 0.5 * level.max()
+    if len(reached) < _FEWEST_STEPS and not is_rare_peak:
+        yield Finding(
+            "constant-envelope",
+            True,
+            f"The amplitude of {name} {'never varies' if len(reached) <= 2 else 'takes too few values'}, so it cannot "
+            "show how the gain depends on the drive. Use a modulated signal such as QAM or OFDM, or sweep the power.",
+        )
+    elif len(level) < _LEAST_SIGNAL:
+        message = f"{name} is silent but for {len(level)} samples, too few to learn from. Capture a longer burst."
+        yield Finding("silent", True, message)
+
+
+def mirrored(faults: Faults, name: str) -> Iterator[Finding]:
+    if faults.image > 0.1:  # gains of I and Q that differ by a factor of two
+        message = f"I or Q is missing or far too weak in {name}: its image is above -10 dB. Check both channels."
+        yield Finding("image", True, message)
 
 
 def clipping(pa_out: Complex) -> Iterator[Finding]:
@@ -66,6 +103,7 @@ def findings(figures: Figures, channel: Channel, was_aligned: bool) -> list[Find
         *_direction(figures, band),
         *_square_limit(figures),
         *_oversampling(band, channel),
+        *_stated_width(figures.input_spectrum, band, channel),
         *_nothing_to_correct(figures),
         *mismatch,
     ]
@@ -153,12 +191,16 @@ def _oversampling(band: Band, channel: Channel) -> Iterator[Finding]:
             f"There is too little oversampling: the capture spans {ratio:.1f} times the signal's bandwidth, so "
             "the distortion beside it is aliased or cut off. Sample at 3 to 5 times the bandwidth.",
         )
+
+
+def _stated_width(measured: Spectrum, band: Band, channel: Channel) -> Iterator[Finding]:
+    """A predistorted input is wider than its channel too, but keeps nearly all of its power inside."""
     if channel.bandwidth_hz < 0.7 * band.width:
         yield Finding(
             "bandwidth",
-            False,
+            measured.band_power(*channel.edges_hz) < 0.9 * measured.band_power(*band),
             f"The input occupies {band.width / 1e6:.4g} MHz, more than the stated {channel.bandwidth_hz / 1e6:.4g}"
-            " MHz, so ACLR and EVM will mislead. Check --bandwidth and --sample-rate; both are in Hz.",
+            " MHz, so ACLR and EVM would mislead. Check --bandwidth and --sample-rate; both are in Hz.",
         )
 
 
@@ -171,5 +213,5 @@ def _nothing_to_correct(figures: Figures) -> Iterator[Finding]:
             is_flat,
             f"There is nothing to correct{'' if is_flat else ' but the frequency response'}: the amplifier is "
             f"linear to {visible_db:.0f} dB or better. Drive it harder, and check that the output file is not "
-            "a copy of the input.",
+            "a copy of the input. If a predistorter was running, --pa-in must be its output, not its input.",
         )

@@ -1,38 +1,51 @@
 """From recordings to a `Capture`, and what the checks found in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import signal
 
-from dpdgen.captures import checks, splitting
-from dpdgen.captures.alignment import Aligned, Precedent, align, is_same_rate
-from dpdgen.captures.behaviour import FIT_ROWS, REACH, Behaviour, spread
-from dpdgen.captures.capture import Capture, Split
+from dpdgen.captures import checks, receiver, splitting
+from dpdgen.captures.alignment import Aligned, Precedent, align, is_same_rate, shows_memory
+from dpdgen.captures.behaviour import Behaviour, signal_rows
+from dpdgen.captures.capture import TAKEN_OUT, Capture, Split, digest_of
 from dpdgen.captures.checks import Finding
+from dpdgen.captures.combining import harmonised
 from dpdgen.captures.figures import Figures, measure
 from dpdgen.captures.limits import MAX_SAMPLES, MIN_SAMPLES
+from dpdgen.captures.matching import period
 from dpdgen.captures.occupancy import channel_band, occupied_band
 from dpdgen.captures.reading import Recording
+from dpdgen.captures.receiver import Faults
 from dpdgen.errors import InputError
 from dpdgen.progress import step
 from dpdgen.signals.channel import Channel
-from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, nmse_db
+from dpdgen.signals.metrics import Spectrum, least_squares_gain
 
 Pair = tuple[Recording, Recording]
 """The amplifier's input and output, each with its sample rate."""
 
 _SANE_LEVELS = (1e-15, 1e15)  # so that high powers of a sample neither overflow nor vanish
+_TONE_SAMPLES = 12_000  # a third of these, less what training ignores at seams, is still over 3,000
+_THROUGH_DISTORTION_DB = -35  # a generator distorts less, and an amplifier that is worth predistorting more
+_THROUGH_RIPPLE_DB = 12  # undoing more would raise the noise by as much
 
 
 @dataclass(frozen=True, eq=False)
 class Examined:
-    """`samples` counts the input samples that were found in the output."""
+    """`samples` counts the input samples that were found in the output.
+
+    `receiver` has the faults that are or may be the receiver's, and `transmitter` those that surely are not.
+    Both are of the first capture.
+    """
 
     capture: Capture
     samples: int
     figures: Figures
     findings: tuple[Finding, ...]
+    receiver: Faults
+    transmitter: Faults
 
     def accepted(self) -> Capture:
         problems = [finding.message for finding in self.findings if finding.is_fatal]
@@ -42,38 +55,67 @@ class Examined:
 
 
 def condition(
-    pairs: list[Pair], source: str, *, aligning: bool = True, are_splits: bool = False, carriers: int = 1
+    pairs: list[Pair],
+    source: str,
+    *,
+    through: Recording | None = None,
+    aligning: bool = True,
+    are_splits: bool = False,
+    carriers: int = 1,
+    shows_modulator: bool = False,
 ) -> Examined:
-    """Each pair gives a third to every split, unless the pairs `are_splits` already."""
+    """Each pair gives a third to every split, unless the pairs `are_splits` already.
+
+    `shows_modulator` speaks for pairs that were aligned before.
+    """
     rate = _validated_rate(pairs, aligning)
+    recordings = [recording for pair in pairs for recording in pair] + ([through] if through else [])
     findings = [finding for _, y in pairs for finding in checks.clipping(y.samples)][:1]
-    with step("Aligning the capture"):
-        pieces, mismatches = _aligned(pairs, rate, are_splits) if aligning else (_as_read(pairs), [])
+    hopeless = [finding for x, _ in pairs for finding in checks.drive(x.samples, x.name)]
+    pieces: list[Aligned] = []
+    if aligning and not hopeless:
+        with step("Aligning the capture"):
+            pieces, hopeless = _aligned(pairs, rate, are_splits)
+        shows_modulator = all(piece.shows_modulator for piece in pieces) and not hopeless
+    pieces = pieces or [_as_read(pair) for pair in pairs]
+
+    steady, mismatches = [Faults()], []
+    if not hopeless:
+        steady = [_sort_faults(piece, shows_modulator, aligning) for piece in pieces]
+        hopeless = [f for (_, y), s in zip(pairs, steady, strict=True) for f in checks.mirrored(s, y.name)]
+    if aligning and not hopeless:
+        mismatches = _combine(pieces, pairs, are_splits)
+        if through:
+            _equalise(pieces, (pairs[0][0], through), rate)
     lead = pieces[0]
     labels = ("Training", "Validation", "Test") if are_splits else [f"Capture {k + 1}" for k in range(len(pairs))]
     corrections = list(lead.corrections)
     if any(piece.corrections != corrections for piece in pieces):
         corrections = [f"{label}: {note}" for label, p in zip(labels, pieces, strict=True) for note in p.corrections]
-
+    corrections[:0] = dict.fromkeys(note for recording in recordings for note in recording.notes)
     wholes = [piece.whole for piece in pieces]
+    if any(whole.ambiguous is not None for whole in wholes):
+        corrections.append(TAKEN_OUT)
+
     with step("Checking the capture"):
         figures = measure(splitting.joined(wholes), rate)
-    if are_splits:
-        splits = wholes
-    else:
-        steps = [splitting.has_power_step(whole) for whole in wholes]
-        if any(steps):
+    has_memory = any(piece.shows_memory for piece in pieces)
+    if aligning and not has_memory:
+        wholes = [_repeated(whole) for whole in wholes]
+    splits = wholes
+    if not are_splits:
+        hands, changes = zip(*map(splitting.dealt, wholes), strict=True)
+        splits = [splitting.joined(list(parts)) for parts in zip(*hands, strict=True)]
+        if any(changes):
             corrections.append("The power changes during the capture; dealt short blocks to the three splits.")
-        cuts = [(splitting.interleaved if s else splitting.thirds)(w) for s, w in zip(steps, wholes, strict=True)]
-        splits = [splitting.joined(list(parts)) for parts in zip(*cuts, strict=True)]
 
     channel = _channel(pairs[0], rate, carriers, figures.input_spectrum, corrections)
-    if any(finding.kind == "unrelated" for finding in mismatches):
-        findings = mismatches[:1]
+    if hopeless:
+        findings = hopeless[:1]
     else:
         seen = {finding.kind for finding in findings}
         findings += [f for f in checks.findings(figures, channel, aligning) if f.kind not in seen] + mismatches
-        findings += _blind_spot(splits)
+        findings += _blind_spot(splits) + [checks.NO_MEMORY] * (not has_memory)
     train, validation, test = splits
     capture = Capture(
         train,
@@ -86,8 +128,14 @@ def condition(
         lead.frequency_offset_hz,
         tuple(corrections),
         tuple(finding.message for finding in findings),
+        first=wholes[0],
+        shows_memory=has_memory,
+        shows_modulator=shows_modulator,
+        holds_ambiguous=not aligning,
+        read_digest=digest_of(recording.samples for recording in recordings),
     )
-    return Examined(capture, sum(piece.samples for piece in pieces), figures, tuple(findings))
+    faults = (lead.faults, steady[0]) if shows_modulator else (lead.faults + steady[0], Faults())
+    return Examined(capture, sum(piece.samples for piece in pieces), figures, tuple(findings), *faults)
 
 
 def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
@@ -116,55 +164,90 @@ def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
     return rate
 
 
-def _as_read(pairs: list[Pair]) -> list[Aligned]:
-    sizes = [min(len(x.samples), len(y.samples)) for x, y in pairs]
-    return [Aligned(x.samples[:n], y.samples[:n], n) for (x, y), n in zip(pairs, sizes, strict=True)]
+def _as_read(pair: Pair) -> Aligned:
+    size = min(len(recording.samples) for recording in pair)
+    x, y = (recording.samples[:size] for recording in pair)
+    return Aligned(Split(x, y), size, shows_memory(x))
+
+
+def _align(pair: Pair, rate: float, precedent: Precedent | None = None) -> Aligned | None:
+    x, y = pair
+    output = signal.hilbert(y.samples.real - y.samples.real.mean()) if y.is_real else y.samples
+    piece = align(x.samples, output, rate, y.sample_rate_hz or rate, precedent)
+    if piece and y.is_real:
+        piece.corrections.insert(0, "The output is real; took its positive frequencies.")
+    return piece
+
+
+def _leader(pairs: list[Pair], are_splits: bool) -> int:
+    """The training split, or else the strongest capture, sets the timing, phase and scale of the others."""
+    return 0 if are_splits else int(np.argmax([np.abs(x.samples).max() for x, _ in pairs]))
 
 
 def _aligned(pairs: list[Pair], rate: float, are_splits: bool) -> tuple[list[Aligned], list[Finding]]:
-    """The training split, or else the strongest capture, sets the timing, phase and scale of the others."""
-    pieces, findings = _as_read(pairs), []
-    order = list(range(len(pairs)))
-    if not are_splits:
-        order.sort(key=lambda index: -np.abs(pairs[index][0].samples).max())
-    precedent = None
-    for index in order:
-        x, y = pairs[index]
-        output = signal.hilbert(y.samples.real - y.samples.real.mean()) if y.is_real else y.samples
-        piece = align(x.samples, output, rate, y.sample_rate_hz or rate, precedent)
+    leader, pieces, precedent = _leader(pairs, are_splits), {}, None
+    for index in sorted(range(len(pairs)), key=lambda index: index != leader):
+        piece = _align(pairs[index], rate, precedent)
         if piece is None:
-            return pieces, [checks.unrelated(y.name, y.is_real)]
-        if y.is_real:
-            piece.corrections.insert(0, "The output is real; took its positive frequencies.")
-        if precedent:
-            findings += _harmonise(piece, precedent.behaviour, y.name)
-        elif len(pairs) > 1:
-            rows = np.flatnonzero(piece.whole.usable(REACH, REACH))
-            precedent = Precedent(Behaviour.fit(piece.pa_in, piece.pa_out, rows), piece.delay_samples)
+            return [], [checks.unrelated(pairs[index][1].name, pairs[index][1].is_real)]
+        if index == leader and len(pairs) > 1 and piece.shows_memory:
+            whole = piece.whole
+            precedent = Precedent(Behaviour.fit(whole.pa_in, whole.pa_out, signal_rows(whole)), piece.delay_samples)
         pieces[index] = piece
-    return pieces, findings
+    return [pieces[index] for index in range(len(pairs))], []
 
 
-def _harmonise(piece: Aligned, behaviour: Behaviour, name: str) -> list[Finding]:
-    """Separate captures have their own oscillator phase, and perhaps their own receiver gain."""
-    rows = spread(np.flatnonzero(piece.whole.usable(REACH, REACH)), FIT_ROWS)
-    expected, found = behaviour.output(piece.pa_in, rows), piece.pa_out[rows]
-    ratio = least_squares_gain(expected, found)
-    own_db = nmse_db(Behaviour.fit(piece.pa_in, piece.pa_out, rows).output(piece.pa_in, rows), found)
-    shared_db = nmse_db(ratio * expected, found)
-    if abs(np.angle(ratio)) > 0.005:
-        piece.pa_out = piece.pa_out * (abs(ratio) / ratio)
-        piece.corrections.append(f"Turned the output by {-np.degrees(np.angle(ratio)):.1f} degrees to match.")
-    if abs(abs(ratio) - 1) > 0.03:
-        piece.pa_out = piece.pa_out / abs(ratio)
-        piece.corrections.append(f"Scaled the output by {-decibels(abs(ratio) ** 2):.2f} dB to match.")
-    if shared_db < max(own_db + 6, -30):
-        return []
-    message = (
-        f"The captures disagree: {name} shows another amplifier than the others ({shared_db:.0f} dB apart). "
-        "Inputs at different powers must keep their relative scale; do not normalise each one."
-    )
-    return [Finding("inconsistent", True, message)]
+def _sort_faults(piece: Aligned, shows_modulator: bool, removing: bool) -> Faults:
+    """Finds the DC and image that alignment left. They are the transmitter's, or else ambiguous."""
+    found, faults = receiver.steady_faults(piece.whole)
+    if piece.faults != Faults():
+        piece.corrections.append(f"Removed {piece.faults} of the receiver's.")
+    if found is not None and shows_modulator:
+        piece.corrections.append(f"Kept {faults}; the frequency offset shows that the transmitter is the cause.")
+    elif found is not None:
+        piece.corrections.append(f"Found {faults} in the output.")
+        pa_out = piece.whole.pa_out
+        piece.whole = replace(piece.whole, pa_out=pa_out - found if removing else pa_out, ambiguous=found)
+    return faults
+
+
+def _combine(pieces: list[Aligned], pairs: list[Pair], are_splits: bool) -> list[Finding]:
+    leader, findings = pieces[_leader(pairs, are_splits)], []
+    for piece, (_, y) in zip(pieces, pairs, strict=True):
+        if piece is not leader:
+            piece.whole, notes, found = harmonised(leader.whole, piece.whole, y.name)
+            piece.corrections += notes
+            findings += found
+    return findings
+
+
+def _equalise(pieces: list[Aligned], through: Pair, rate: float) -> None:
+    name = through[1].name
+    bypassed = _align(through, _validated_rate([through], True))
+    if bypassed is None:
+        raise InputError(checks.unrelated(name, through[1].is_real).message)
+    _sort_faults(bypassed, False, True)
+    figures = measure(bypassed.whole, rate)
+    taps, ripple_db = receiver.equaliser(bypassed.whole)
+    if figures.nonlinear_db > _THROUGH_DISTORTION_DB or figures.unexplained_db > -20 or ripple_db > _THROUGH_RIPPLE_DB:
+        raise InputError(
+            f"{name} is no clean through recording: it has distortion at {figures.nonlinear_db:.0f} dB, noise at "
+            f"{figures.unexplained_db:.0f} dB and {ripple_db:.1f} dB of ripple. Record the first input again, with "
+            "the amplifier bypassed and the signal inside the receiver's band."
+        )
+    for piece in pieces:
+        piece.whole = piece.whole.through(partial(receiver.equalised, taps=taps))
+        piece.corrections.append(f"Removed the receiver's response, with {ripple_db:.2f} dB of ripple, as in {name}.")
+
+
+def _repeated(whole: Split) -> Split:
+    """Tones say all they have to say in few samples, but training needs some thousands."""
+    if len(whole) >= _TONE_SAMPLES:
+        return whole
+    size = period(whole.pa_in)
+    once = whole.part(0, len(whole) // size * size)
+    repeats = splitting.joined([once] * (_TONE_SAMPLES // len(once) + 1))
+    return replace(repeats, seams=()) if size < len(whole) else repeats
 
 
 def _channel(pair: Pair, rate: float, carriers: int, measured: Spectrum, corrections: list[str]) -> Channel:

@@ -1,6 +1,7 @@
 """The phase that the feedback path adds over time: none, a steady turn, or a wander.
 
-It is measured against a fit of the amplifier, so that AM/PM at a power step is not mistaken for drift.
+It is measured against a fit of the amplifier, so that AM/PM at a power step is not mistaken for drift. That fit
+also follows the power of the recent past, as an amplifier's traps and temperature do.
 """
 
 from dataclasses import dataclass
@@ -8,15 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from dpdgen.arrays import Complex, Real
-from dpdgen.captures.behaviour import FIT_ROWS, REACH, solve, spread, terms
+from dpdgen.arrays import Complex, Integers, Real
+from dpdgen.captures.behaviour import FIT_ROWS, signal_rows, solve, spread, terms
+from dpdgen.captures.capture import Split
+from dpdgen.signals.metrics import least_squares_gain
 
-_MOST_ROWS = 100_000
+_MOST_ROWS = 60_000
+_MOST_BLOCKS = 6000
 _SMOOTHING_BLOCKS = (2, 4, 8, 16, 32, 64)
 _KNOTS = 24
 _WORTH_A_WANDER = 0.08  # the share of the unexplained power that a correction must remove
 _WORTH_A_TURN = 0.01
 _SLIGHT = 0.005  # radians RMS; amplifiers do this much themselves, so it stays unless it dominates
+_TIME_CONSTANTS = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)  # samples; two neighbours imitate any between
+_CELL = 16  # samples, well below the shortest of them
+_STEADY_POWER = 0.02  # a recent power that varies by less moves no amplifier, and would only imitate drift
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,57 +41,63 @@ class Drift:
         result *= pa_out
         return result
 
+    def added_to(self, samples: Complex) -> Complex:
+        return self.removed_from(samples.conj()).conj()
+
 
 def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None:
     """`is_offset` says that a frequency offset is certain, so what is left of it always counts."""
     blocks = _Blocks(pa_in, pa_out)
     times, still = blocks.times, np.zeros(len(blocks.times))
     sums, still_error = blocks.against_fit(still)
-    threshold = max(_WORTH_A_TURN, 100 / len(pa_in))
+    threshold = max(_WORTH_A_TURN, 100 / len(blocks.rows))
     line = _steady_turn(sums, times)
     turn_gain = _gain(sums, line + np.angle(sums @ np.exp(-1j * line)))
     if not is_offset and turn_gain < threshold * still_error and _wander(sums)[1] < _WORTH_A_WANDER * still_error:
         return None
 
     line = _steady_turn(blocks.against_input(), times)
-    ramp = (times / times[-1] - 0.5)[:, None]
-    phase = blocks.refined(line, ramp)
+    phase, own = blocks.refined(line, np.linspace(-0.5, 0.5, len(times))[:, None])
     sums, error = blocks.against_fit(phase)
-    wanders = _wander(sums)[1] >= _WORTH_A_WANDER * error
-    if wanders:
-        knots = np.linspace(0, times[-1], min(_KNOTS, len(times) // 4))
-        hats = np.maximum(0, 1 - np.abs(times[:, None] - knots[1:]) / knots[1])
-        phase = phase + _wander(sums)[0]
+    wander = 0.0
+    if _wander(sums)[1] >= _WORTH_A_WANDER * error:
+        knots = np.quantile(blocks.rows, np.linspace(0, 1, np.clip(len(blocks.rows) // 256, 2, _KNOTS)))
+        hats = np.column_stack([np.interp(times, knots, heights) for heights in np.eye(len(knots))[1:]])
+        # Start from the slow bends alone, so that the fit can still tell the quick ones of the amplifier's memory.
+        rough = _wander(blocks.against_input() * np.exp(-1j * line))[0]
+        bent = line + np.interp(times, knots, np.interp(knots, times, rough))
         for _ in range(2):
-            sums, _ = blocks.against_fit(blocks.refined(phase, hats), relative_to=line)
-            phase = line + _wander(sums)[0]
-    elif not is_offset and error > (1 - threshold) * still_error:
-        return None
+            bent, own_bends = blocks.refined(bent, hats)
+            bent = line + _wander(blocks.against_fit(bent, relative_to=line)[0])[0]
+        if (size := blocks.rms(bent - np.polyval(blocks.line_through(bent), times))) > own_bends:
+            phase, wander, own, error = bent, size, own_bends, blocks.against_fit(bent)[1]
 
-    slope, start = np.polyfit(times, phase, 1, w=np.sqrt(np.abs(sums)) + 1e-300)
-    wander = phase - start - slope * times
-    ends = np.concatenate([[0], times, [len(pa_in)]])
-    total = slope * ends + np.pad(wander, 1, mode="edge")
-    if not is_offset and total.std() < _SLIGHT and blocks.against_fit(phase)[1] > 0.7 * still_error:
+    size = blocks.rms(phase)
+    if not is_offset and (size < own or error > (0.7 if size < _SLIGHT else 1 - threshold) * still_error):
         return None
-    return Drift(ends, total, slope / (2 * np.pi), float(np.sqrt(np.mean(wander**2))) if wanders else 0.0)
+    slope, start = blocks.line_through(phase)
+    ends = np.concatenate([[0], times, [len(pa_in) + blocks.size]])
+    total = slope * ends + np.pad(phase - start - slope * times, 1, mode="edge")
+    return Drift(ends, total, slope / (2 * np.pi), wander)
 
 
 class _Blocks:
-    """Evenly spaced samples of the capture, in short blocks that each give one phase."""
+    """Samples of the capture's signal, in evenly spaced blocks that each give one phase. A silent one sums to zero."""
 
     def __init__(self, pa_in: Complex, pa_out: Complex) -> None:
-        stride = len(pa_in) // _MOST_ROWS + 1
-        self.size = max(16, 64 // stride)
-        rows = np.arange(REACH, len(pa_in) - REACH, stride)
-        self.rows = rows[: len(rows) // self.size * self.size]
-        self.times = self.rows.reshape(-1, self.size).mean(axis=1)
-        self.pa_in, self.pa_out = pa_in[self.rows], pa_out[self.rows] / np.abs(pa_out[self.rows]).max()
-        peak = float(np.abs(pa_in).max())
-        pieces = np.array_split(self.rows, len(self.rows) // 4096 + 1)
-        self.terms = np.concatenate([terms(pa_in, piece, peak) for piece in pieces])
-        self.fitted = spread(np.arange(len(self.rows)), FIT_ROWS)
-        self.fitted_terms = self.terms[self.fitted]
+        rows = signal_rows(Split(pa_in, pa_out))
+        self.rows = rows = rows[:: len(rows) // _MOST_ROWS + 1]
+        self.size = max(64, (rows[-1] - rows[0]) // _MOST_BLOCKS)
+        self.block = (rows - rows[0]) // self.size
+        self.times = rows[0] + self.size * (np.arange(self.block[-1] + 1) + 0.5)
+        self.pa_in, self.pa_out = pa_in[rows], pa_out[rows] / (np.abs(pa_out[rows]).max() or 1)
+        self.energy = np.bincount(self.block, np.abs(self.pa_in) ** 2)
+        peak, self.recent = float(np.abs(pa_in).max()), _recent_powers(pa_in, rows)
+        pieces = np.array_split(np.arange(len(rows)), len(rows) // 4096 + 1)
+        slow = self.recent * (self.pa_in / peak)[:, None]
+        self.terms = np.concatenate([np.hstack([slow[piece], terms(pa_in, rows[piece], peak)]) for piece in pieces])
+        self.fitted = spread(np.arange(len(rows)), FIT_ROWS)
+        self.fitted_terms, self.unit = self.terms[self.fitted], self.pa_in[self.fitted] / peak
 
     def against_input(self) -> Complex:
         return self._sums(self.pa_out * self.pa_in.conj())
@@ -96,20 +109,47 @@ class _Blocks:
         compared = output if relative_to is None else self._without(relative_to)
         return self._sums(compared * fit.conj()), float(np.sum(np.abs(output - fit) ** 2)) + 1e-9 * len(fit)
 
-    def refined(self, phase: Real, shapes: Real) -> Real:
-        """Add what is needed of each of `shapes`, fitted together with the amplifier (Gauss-Newton)."""
+    def refined(self, phase: Real, shapes: Real) -> tuple[Real, float]:
+        """Add what is needed of each of `shapes`, fitted together with the amplifier (Gauss-Newton).
+
+        Also the RMS phase that the amplifier itself may well cause. The fit cannot know its state before the record,
+        so that is somewhat more than the slow memory seen. And no oscillator moves the gain, so a phase that moves
+        along with the gain is the amplifier's too.
+        """
         for _ in range(2):
             output = self._without(phase)[self.fitted]
             fit = self.fitted_terms @ solve(self.fitted_terms, output)
-            slow = fit[:, None] * shapes[self.fitted // self.size]
-            phase = phase + shapes @ solve(np.hstack([slow, self.fitted_terms]), output)[: slow.shape[1]].imag
-        return phase
+            columns = np.hstack([fit[:, None] * shapes[self.block[self.fitted]], self.fitted_terms])
+            moves, slow, _ = np.split(solve(columns, output), np.cumsum([shapes.shape[1], self.recent.shape[1]]))
+            phase = phase + shapes @ moves.imag
+        memory = (self.recent @ (slow / least_squares_gain(self.unit, fit))).imag
+        memory = self._sums(memory * np.abs(self.pa_in) ** 2).real / np.maximum(self.energy, 1e-300)
+        return phase, max(1.5 * self.rms(memory), 3 * self.rms(shapes @ moves.real))
+
+    def rms(self, phase: Real) -> float:
+        """About its mean, as the signal meets it."""
+        return float(np.sqrt(np.cov(phase, aweights=self.energy, ddof=0)))
+
+    def line_through(self, phase: Real) -> Real:
+        return np.asarray(np.polyfit(self.times, phase, 1, w=np.sqrt(self.energy)))
 
     def _without(self, phase: Real) -> Complex:
         return np.asarray(self.pa_out * np.exp(-1j * np.interp(self.rows, self.times, phase)))
 
-    def _sums(self, products: Complex) -> Complex:
-        return np.asarray(products.reshape(-1, self.size).sum(axis=1))
+    def _sums(self, products: Complex | Real) -> Complex:
+        return np.asarray(np.bincount(self.block, products.real) + 1j * np.bincount(self.block, products.imag))
+
+
+def _recent_powers(pa_in: Complex, rows: Integers) -> Real:
+    """At `rows`, for each time constant that the record can show: how far the recent power lies from its mean."""
+    cells = np.add.reduceat(np.abs(pa_in) ** 2, np.arange(0, len(pa_in), _CELL))
+    spectrum, turn = fft.rfft(cells), 2j * np.pi * fft.rfftfreq(len(cells), _CELL)
+    columns = [np.empty((len(rows), 0))]
+    for samples in _TIME_CONSTANTS:
+        recent = fft.irfft(spectrum / (1 + turn * samples), len(cells))[rows // _CELL]
+        if samples < len(pa_in) and recent.std() > _STEADY_POWER * recent.mean():
+            columns.append((recent / recent.mean() - 1)[:, None])
+    return np.hstack(columns)
 
 
 def _gain(sums: Complex, phase: Real) -> float:
@@ -118,7 +158,7 @@ def _gain(sums: Complex, phase: Real) -> float:
 
 
 def _steady_turn(sums: Complex, times: Real) -> Real:
-    size = fft.next_fast_len(8 * len(sums))
+    size = fft.next_fast_len(32 * len(sums))  # regular bursts give many peaks, which differ little
     coarse = 2 * np.pi * fft.fftfreq(size)[np.argmax(np.abs(fft.fft(sums, size)))] * np.arange(len(sums))
     rest = sums * np.exp(-1j * coarse)
     slope = np.polyfit(times, np.angle(rest * rest.sum().conj()), 1, w=np.sqrt(np.abs(rest)) + 1e-300)[0]
@@ -136,6 +176,7 @@ def _wander(sums: Complex) -> tuple[Real, float]:
         return _gain(sums, np.angle(smoothed(sums, width) - own_weight * sums))
 
     width = max(_SMOOTHING_BLOCKS, key=predicted_gain)
-    phase = np.unwrap(np.angle(smoothed(sums, 1.4 * width)))
+    heard = np.flatnonzero(sums)  # a silence has no phase
+    phase = np.interp(np.arange(len(sums)), heard, np.unwrap(np.angle(smoothed(sums, 1.4 * width)[heard])))
     phase += np.angle(smoothed(sums * np.exp(-1j * phase), 1.4 * width))  # restores the bends that were cut
     return phase, predicted_gain(width)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpdgen.arrays import Complex, Integers
-from dpdgen.captures.behaviour import LINEAR_TERMS, REACH, Behaviour, fitting_rows, solve, terms
+from dpdgen.captures.behaviour import LINEAR_TERMS, Behaviour, fitting_rows, signal_rows, solve, terms
 from dpdgen.captures.capture import Split
 from dpdgen.captures.occupancy import survey
 from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
@@ -15,7 +15,7 @@ _MOST_ROWS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """Levels in dB are relative to the output's mean power. `fit` is the modelled output at `rows`."""
+    """Levels in dB are relative to the output's mean power outside silences. `fit` is the modelled output at `rows`."""
 
     rows: Integers
     pa_in: Complex
@@ -32,7 +32,7 @@ class Figures:
 
 
 def measure(whole: Split, sample_rate_hz: float) -> Figures:
-    usable = np.flatnonzero(whole.usable(REACH, REACH))
+    usable = signal_rows(whole)
     rows = usable[:: len(usable) // _MOST_ROWS + 1]
     x, y = whole.pa_in[rows], whole.pa_out[rows]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dpdgen.captures.behaviour import REACH, Behaviour, fitting_rows, spread
+from dpdgen.captures.behaviour import Behaviour, fitting_rows, signal_rows, spread
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import InputError
 
@@ -29,7 +29,7 @@ def target_gain(capture: Capture, choice: str | float = "peak") -> complex:
 
 def peak_gain(split: Split) -> float:
     """The largest output over the largest input. A fit picks the peaks, so that noise cannot."""
-    rows = fitting_rows(split.pa_in, np.flatnonzero(split.usable(REACH, REACH)))
+    rows = fitting_rows(split.pa_in, signal_rows(split))
     behaviour = Behaviour.fit(split.pa_in, split.pa_out, rows)
     modelled = np.abs(behaviour.output(split.pa_in, rows))
     top = np.argsort(modelled)[-15:]
@@ -39,7 +39,8 @@ def peak_gain(split: Split) -> float:
 
 def small_signal_gain(split: Split) -> float:
     """The gain of the quietest third of the samples, extrapolated to no drive."""
-    rows = spread(np.flatnonzero(split.usable(REACH, REACH) & (split.pa_in != 0)), 200_000)
+    rows = spread(signal_rows(split), 200_000)
+    rows = rows[split.pa_in[rows] != 0]
     drive = np.abs(split.pa_in[rows])
     rows = rows[drive <= np.quantile(drive, 1 / 3)]
     x = split.pa_in[rows].astype(complex)

@@ -14,7 +14,7 @@ from dpdgen.captures.capture import Capture
 from dpdgen.captures.conditioning import Examined, Pair, condition
 from dpdgen.captures.limits import MAX_SAMPLES
 from dpdgen.captures.opendpd import read_folder
-from dpdgen.captures.reading import Recording, Spec, check_finite, read_pair, read_waveform
+from dpdgen.captures.reading import Recording, Spec, centred, check_finite, read_pair, read_waveform
 from dpdgen.captures.simulated import simulated_pair
 from dpdgen.errors import InputError
 from dpdgen.progress import step
@@ -22,12 +22,15 @@ from dpdgen.progress import step
 Signal = Spec | Complex
 Data = Spec | Sequence[Spec] | None
 
+_LOWEST_RATE = 10_000  # a file's smaller number is more likely in MHz or GHz than in Hz
+
 
 class CaptureOptions(TypedDict, total=False):
     """Lists of files make several captures; one input may serve several outputs. Rates are in Hz."""
 
     pa_in: Signal | Sequence[Signal] | None
     pa_out: Signal | Sequence[Signal] | None
+    through: Signal | None  # the receiver's recording of the first input, with the amplifier bypassed
     sample_rate: float | None
     out_sample_rate: float | None  # of the output, where it differs
     bandwidth: float | None
@@ -38,7 +41,7 @@ class CaptureOptions(TypedDict, total=False):
 def load_capture(data: Data = None, *, check: bool = True, **options: Unpack[CaptureOptions]) -> Capture:
     """Read, align and split: OpenDPD folders, files with both signals, or `pa_in` and `pa_out`.
 
-    With none of these, a simulated amplifier. A capture that would give a wrong predistorter is refused,
+    With no argument at all, a simulated amplifier. A capture that would give a wrong predistorter is refused,
     unless `check` is False.
     """
     examined = examine(data, **options)
@@ -49,10 +52,19 @@ def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
     """The same, but what the checks find is returned and not raised."""
     if unknown := options.keys() - CaptureOptions.__annotations__.keys():
         raise TypeError(f"Unknown capture options: {', '.join(sorted(unknown))}")
+    aligning = options.get("align", True)
+    if data is None and aligning and all(value is None for name, value in options.items() if name != "align"):
+        demo = condition([_with_rates(simulated_pair(), None, None)], "simulated wideband amplifier")
+        return replace(demo, capture=replace(demo.capture, is_demo=True))
     paths = [data] if isinstance(data, str | os.PathLike) else list(data or ())
     inputs, outputs = _listed(options.get("pa_in")), _listed(options.get("pa_out"))
     if paths and (inputs or outputs):
         raise InputError("Give either DATA, or --pa-in and --pa-out, but not both.")
+    if not (paths or inputs or outputs):
+        raise InputError(
+            "No capture is named. Give DATA, or --pa-in and --pa-out; for the simulated amplifier, give no capture "
+            "option at all."
+        )
     if bool(inputs) != bool(outputs) or len(inputs) not in (1, len(outputs)):
         raise InputError("Give one --pa-in for each --pa-out, or one for all of them.")
 
@@ -68,17 +80,23 @@ def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
         read = [_recording(signal, "pa_in") for signal in inputs]
         pairs += [(read[k % len(read)], _recording(signal, "pa_out")) for k, signal in enumerate(outputs)]
     source = ", ".join(os.fspath(path) for path in paths) or ", ".join(f"{x.name} to {y.name}" for x, y in pairs)
-    if not pairs:
-        pairs, source = [simulated_pair()], "simulated wideband amplifier"
 
-    pairs = [_with_rates(pair, options.get("sample_rate"), options.get("out_sample_rate")) for pair in pairs]
+    rates, through = (options.get("sample_rate"), options.get("out_sample_rate")), None
+    pairs = [_with_rates(pair, *rates) for pair in pairs]
+    if (bypassed := options.get("through")) is not None:
+        if not aligning:
+            raise InputError("--through changes the output's samples, which --no-align forbids. Leave one out.")
+        through = _recording(bypassed, "through")
+        rate = _rate(through, "--out-sample-rate", rates[1], pairs[0][0].sample_rate_hz)
+        through = replace(through, sample_rate_hz=rate or pairs[0][1].sample_rate_hz)
     if (bandwidth := options.get("bandwidth")) is not None:
         pairs = [(replace(x, bandwidth_hz=bandwidth), replace(y, bandwidth_hz=bandwidth)) for x, y in pairs]
     stated_carriers = options.get("carriers")
     return condition(
         pairs,
         source,
-        aligning=options.get("align", True),
+        through=through,
+        aligning=aligning,
         are_splits=len(paths) == 1 and Path(paths[0]).is_dir(),
         carriers=carriers if stated_carriers is None else stated_carriers,
     )
@@ -92,27 +110,41 @@ def _listed(signals: Signal | Sequence[Signal] | None) -> list[Signal]:
 
 def _recording(signal: Signal, name: str) -> Recording:
     if isinstance(signal, str | os.PathLike):
-        return read_waveform(signal, allow_real=name == "pa_out")
+        return read_waveform(signal, allow_real=name != "pa_in")
     if np.ndim(signal) != 1 or len(signal) > MAX_SAMPLES:
         raise InputError(f"{name} must be a file name, or one vector of at most {MAX_SAMPLES:,} samples.")
     check_finite(signal, name)
-    return Recording(np.asarray(signal, complex), name, is_real=not np.iscomplexobj(signal))
+    return centred(Recording(np.asarray(signal, complex), name, is_real=not np.iscomplexobj(signal)))
 
 
 def _with_rates(pair: Pair, sample_rate: float | None, out_sample_rate: float | None) -> Pair:
     """Options fill in what the files do not say, and may not contradict them."""
     x, y = pair
-    for option, value in (("--sample-rate", sample_rate), ("--out-sample-rate", out_sample_rate)):
-        if value is not None and not 0 < value < np.inf:
-            raise InputError(f"{option} is {value:g}; it must be a rate in Hz, above zero.")
-    for recording, option, value in ((x, "--sample-rate", sample_rate), (y, "--out-sample-rate", out_sample_rate)):
-        stated = recording.sample_rate_hz
-        if stated and value and not is_same_rate(stated, value):
-            raise InputError(
-                f"{recording.name} states a sample rate of {stated:.9g} Hz, but {option} is {value:.9g} Hz. "
-                "Leave the option out, or repair the file."
-            )
-    rate = sample_rate or x.sample_rate_hz or (None if out_sample_rate else y.sample_rate_hz)
+    rate = _rate(x, "--sample-rate", sample_rate, sample_rate)
+    out_rate = _rate(y, "--out-sample-rate", out_sample_rate, rate)
+    rate = rate or (None if out_sample_rate else out_rate)
     if rate is None:
         raise InputError(f"{x.name} does not state its sample rate. Give it in Hz with --sample-rate.")
-    return replace(x, sample_rate_hz=rate), replace(y, sample_rate_hz=out_sample_rate or y.sample_rate_hz or rate)
+    return replace(x, sample_rate_hz=rate), replace(y, sample_rate_hz=out_rate or rate)
+
+
+def _rate(recording: Recording, option: str, given: float | None, likely: float | None) -> float | None:
+    """A file does not name its unit. A small number counts only as a known rate in Hz, kHz, MHz or GHz."""
+    if given is not None and not 0 < given < np.inf:
+        raise InputError(f"{option} is {given:g}; it must be a rate in Hz, above zero.")
+    stated, known = recording.sample_rate_hz, given or likely
+    if stated is None:
+        return given
+    if known and any(is_same_rate(stated * unit, known) for unit in (1, 1e3, 1e6, 1e9)):
+        return known
+    if given:
+        raise InputError(
+            f"{recording.name} states a sample rate of {stated:.9g} Hz, but {option} is {given:.9g} Hz. "
+            "Leave the option out, or repair the file."
+        )
+    if stated < _LOWEST_RATE:
+        raise InputError(
+            f"{recording.name} states a sample rate of {stated:.9g}, which is hardly in Hz. Is it in MHz? "
+            f"Give the rate in Hz, as in {option} {stated:.9g}e6."
+        )
+    return stated

@@ -1,8 +1,11 @@
 """Finds the input in the output, to the nearest sample, whatever the delay, frequency and I/Q order."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
 from dpdgen.arrays import Complex, Real
@@ -11,6 +14,8 @@ from dpdgen.captures.interpolation import turned
 _EXCERPT = 1 << 15
 _SHORTEST_OVERLAP = 500
 _COHERENT = 0.6
+_NEAREST_REPEAT = 500  # closer peaks are the beats between carriers, since no loop is that short
+_STEADY = 0.935  # what is left of a correlation over a fifth of a turn; AM/PM may do that much
 _PIECES = 8  # the phase need only hold within each piece of the excerpt
 
 
@@ -31,28 +36,35 @@ def swap(samples: Complex) -> Complex:
 
 
 def find_match(pa_in: Complex, pa_out: Complex) -> Match | None:
-    """The envelopes give the lag, because neither a frequency offset nor a swap changes them."""
+    matches = (matched(pa_in, pa_out, lag, anchor) for lag, anchor in likely_lags(pa_in, pa_out))
+    return next(filter(None, matches), None)
+
+
+def likely_lags(pa_in: Complex, pa_out: Complex) -> Iterator[tuple[int, slice]]:
+    """Each with its anchor. The envelopes give the lag, because neither a frequency offset nor a swap changes them."""
     shorter, longer = sorted((pa_in, pa_out), key=len)
     sign = 1 if shorter is pa_in else -1
     size = min(len(shorter), _EXCERPT)
     sought, searched = _ripple(shorter), _ripple(longer)
     for start in dict.fromkeys((_strongest(shorter, size), 0, len(shorter) - size)):
         likeness = signal.oaconvolve(searched, sought[start : start + size][::-1])
-        peaks = signal.find_peaks(likeness, height=0.9 * likeness.max())[0] - (size - 1) - start
+        peaks = signal.find_peaks(likeness, 0.9 * likeness.max(), distance=_NEAREST_REPEAT)[0] - (size - 1) - start
         if not len(peaks):
             continue
         # A loop matches again and again; take the delay nearest to none.
         lag = sign * int(peaks[np.argmin(np.abs(peaks))])
         first = start if sign > 0 else start - lag
         anchor = slice(max(first, 0, -lag), min(first + size, len(pa_in), len(pa_out) - lag))
-        if anchor.stop - anchor.start < _SHORTEST_OVERLAP:
-            continue
-        x, y = pa_in[anchor], pa_out[anchor.start + lag : anchor.stop + lag]
-        plain, swapped = Match(lag, anchor, False, *_offset(x, y)), Match(lag, anchor, True, *_offset(x, swap(y)))
-        match = swapped if swapped.coherence > plain.coherence + 0.05 else plain
-        if match.coherence > _COHERENT:
-            return match
-    return None
+        if anchor.stop - anchor.start >= _SHORTEST_OVERLAP:
+            yield lag, anchor
+
+
+def matched(pa_in: Complex, pa_out: Complex, lag: int, anchor: slice) -> Match | None:
+    """Tones match as well mirrored as shifted, and then the smaller shift decides."""
+    x, y = pa_in[anchor], pa_out[anchor.start + lag : anchor.stop + lag]
+    both = Match(lag, anchor, False, *_offset(x, y)), Match(lag, anchor, True, *_offset(x, swap(y)))
+    best = [match for match in both if match.coherence > max(_COHERENT, *(m.coherence - 0.05 for m in both))]
+    return min(best, key=lambda match: round(abs(match.cycles_per_sample) * len(x)), default=None)
 
 
 def period(pa_in: Complex) -> int:
@@ -93,7 +105,7 @@ def looped_stretch(pa_in: Complex, pa_out: Complex, lag: int) -> tuple[int, int]
     return start, stop
 
 
-def unrolled(loop: Complex, start: int, stop: int) -> Complex:
+def unrolled(loop: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
     if start >= 0 and stop <= len(loop):
         return loop[start:stop]
     return np.resize(np.roll(loop, -start), stop - start)
@@ -118,9 +130,10 @@ def _strongest(samples: Complex, size: int) -> int:
 
 
 def _offset(x: Complex, y: Complex) -> tuple[float, float]:
-    """The frequency of `y` above `x`, and how alike they are without it."""
+    """The frequency of `y` above `x`, and how alike they are without it. A slow turn counts as none."""
     product = y * x.conj()
     size = fft.next_fast_len(8 * len(product))
-    frequency = float(fft.fftfreq(size)[np.argmax(np.abs(fft.fft(product, size)))])
+    lines = np.abs(fft.fft(product, size))
+    frequency = 0.0 if lines[0] >= _STEADY * lines.max() else float(fft.fftfreq(size)[lines.argmax()])
     aligned = sum(abs(piece.sum()) for piece in np.array_split(turned(product, -frequency), _PIECES))
     return frequency, float(aligned) / _norms(x, y)

@@ -55,10 +55,17 @@ def occupied_band(measured: Spectrum) -> Band:
 
 
 def channel_band(measured: Spectrum) -> Band:
-    """The occupied band with its skirts and a small guard, so that the signal stays out of its neighbours."""
+    """The occupied band up to its edges, and a guard of 1%.
+
+    A shaped pulse rolls off gently and then ends. Skirts that never end are leakage, and no part of the channel.
+    """
     band = occupied_band(measured)
     distance = np.abs(measured.frequency_hz - band.centre) / (band.width / 2)
-    shoulder = measured.density[(distance > 1.3) & (distance < 1.6)]
-    floor = max(4 * np.median(shoulder) if len(shoulder) else 0, 1e-5 * measured.density[distance <= 1].mean())
-    skirt = distance[(distance < 1.3) & (measured.density > floor)]
-    return band.widened(1.02 * skirt.max(initial=1.0))
+    typical = np.sum(measured.density**2) / np.sum(measured.density)
+    blur = 4 * (measured.frequency_hz[1] - measured.frequency_hz[0]) / band.width  # the window's two bins a side
+    edge, end = (
+        max(distance[(distance < 1.3) & (measured.density > depth * typical)].max(initial=1) - blur, 1)
+        for depth in (1e-2, 1e-5)
+    )
+    rolls_off = edge > 1.03 and end < 1.1 * edge  # as root-raised cosines do, from a roll-off of 0.05 to 1
+    return band.widened(1.01 * (end if rolls_off else edge))

@@ -31,12 +31,13 @@ _READERS = {  # by name, so that only the libraries of the format at hand are im
     **dict.fromkeys((".sigmf-meta", ".sigmf-data"), "sigmf_files.read_sigmf"),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".prn"), "text.read_text"),
 }
+_LOWEST_MID_SCALE = 32  # of a 6-bit converter
 _SHORTEST_GUESS = 256  # shorter vectors beside long ones are filter taps and the like
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One signal as a file holds it. `is_real` means that it has no Q part."""
+    """One signal as a file holds it. `is_real` means that it has no Q part. `notes` say how it was read."""
 
     samples: Complex
     name: str = ""
@@ -44,6 +45,7 @@ class Recording:
     bandwidth_hz: float | None = None
     span_hz: float | None = None
     is_real: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def read_waveform(spec: Spec, *, allow_real: bool = False) -> Recording:
@@ -54,7 +56,7 @@ def read_waveform(spec: Spec, *, allow_real: bool = False) -> Recording:
         i, q = (read_waveform(half, allow_real=True) for half in halves)
         if not (i.is_real and q.is_real and len(i.samples) == len(q.samples)):
             raise InputError(f"{i.name} and {q.name} must each hold one real column of the same length.")
-        return replace(i, samples=as_complex(i.samples.real, q.samples.real), name=spec, is_real=False)
+        return centred(replace(i, samples=as_complex(i.samples.real, q.samples.real), name=spec, is_real=False))
     path, choice = split_spec(spec)
     with reading(path):
         contents = _contents(path, choice)
@@ -216,7 +218,20 @@ def _recording(contents: Contents, parts: Parts, name: str) -> Recording:
     low, high = contents.number("freqvalidmin"), contents.number("freqvalidmax")
     span = high - low if low is not None and high is not None and high > low else None
     is_real = len(parts) == 1 and not columns[0].is_complex
-    return Recording(samples, name, rate, contents.number("bandwidthhz", "bandwidth"), span, is_real)
+    return centred(Recording(samples, name, rate, contents.number("bandwidthhz", "bandwidth"), span, is_real))
+
+
+def centred(recording: Recording) -> Recording:
+    """Offset-binary counts are whole, never negative, and swing about a power of two in both I and Q."""
+    samples = recording.samples
+    if not len(samples) or min(samples.real.min(), samples.imag.min()) < 0 or np.any(samples != np.round(samples)):
+        return recording
+    mean = samples.mean()
+    middle = 2.0 ** np.round(np.log2(max(mean.real, _LOWEST_MID_SCALE)))
+    if abs(mean / middle - (1 + 1j)) > 0.1 or max(samples.real.max(), samples.imag.max()) > 2 * middle:
+        return recording
+    note = f"{recording.name} holds offset-binary counts; removed their mid-scale of {middle:,.0f}."
+    return replace(recording, samples=samples - middle * (1 + 1j), notes=(note,))
 
 
 def check_finite(samples: Complex, name: str) -> None:

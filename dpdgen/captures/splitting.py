@@ -1,11 +1,16 @@
 """Training, validation and test splits."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from dpdgen.arrays import Integers
 from dpdgen.captures.capture import Split
 
 _MOST_TURNS = 12
 _SHORTEST_BLOCK = 1000
+_BEFORE_PEAK = 256  # and a quarter as many after; training ignores up to 200 samples after a seam, and 20 before it
+_ALIKE = 0.9  # levels within about 1 dB drive an amplifier in the same way
 
 
 def joined(parts: list[Split]) -> Split:
@@ -14,31 +19,31 @@ def joined(parts: list[Split]) -> Split:
     starts = np.cumsum([0, *map(len, parts[:-1])]).tolist()
     seams = [start + seam for start, part in zip(starts, parts, strict=True) for seam in (0, *part.seams)]
     pa_in, pa_out = np.concatenate([p.pa_in for p in parts]), np.concatenate([p.pa_out for p in parts])
-    return Split(pa_in, pa_out, tuple(seams[1:]))
+    ambiguous = None
+    if any(part.ambiguous is not None for part in parts):
+        ambiguous = np.concatenate([0 * p.pa_out if p.ambiguous is None else p.ambiguous for p in parts])
+    return Split(pa_in, pa_out, tuple(seams[1:]), ambiguous)
 
 
-def has_power_step(whole: Split) -> bool:
-    """Whether contiguous thirds would differ in level by more than a steady signal's do."""
-    thirds = [np.abs(part.pa_in[:: len(whole) // 300_000 + 1]) for part in _cut(whole, 3)]
+def dealt(whole: Split) -> tuple[list[Split], bool]:
+    """Three splits with equal shares of the signal, and whether a change of power called for short blocks."""
+    level, rows = np.abs(whole.pa_in), np.flatnonzero(whole.sounding)
+    thirds = [level[third[:: len(rows) // 300_000 + 1]] for third in np.array_split(rows, 3)]
     levels = np.array([[np.sqrt(np.mean(third**2)), np.quantile(third, 0.99)] for third in thirds])
-    return bool(np.any(levels.min(axis=0) < (0.95 - 4 / np.sqrt(len(whole))) * levels.max(axis=0)))
+    changes = bool(np.any(levels.min(axis=0) < (_ALIKE - 4 / np.sqrt(len(rows))) * levels.max(axis=0)))
+    turns = int(np.clip(len(rows) // (3 * _SHORTEST_BLOCK), 1, _MOST_TURNS)) if changes else 1
+
+    cuts = [0, *(rows[len(rows) * k // (3 * turns)] for k in range(1, 3 * turns)), len(whole)]
+    before = min(_BEFORE_PEAK, len(rows) // 4)  # so that a peak's surroundings never take a whole block
+    inner = level * whole.usable(before, before // 4)
+    owners = np.repeat(_owners(np.maximum.reduceat(inner, cuts[:-1]).reshape(turns, 3).argmax(axis=1)), np.diff(cuts))
+    for peak in (level.argmax(), inner.argmax()):  # they differ where the highest lies at the capture's edge
+        owners[max(peak - before, 0) : peak + before // 4] = 0
+    runs = list(pairwise([0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(whole)]))
+    return [joined([whole.part(*run) for run in runs if owners[run[0]] == k]) for k in range(3)], turns > 1
 
 
-def thirds(whole: Split) -> list[Split]:
-    return _cut(whole, 3)
-
-
-def interleaved(whole: Split) -> list[Split]:
-    """Short blocks dealt out in turn. Training takes the block with the highest peak of each three."""
-    turns = min(_MOST_TURNS, max(2, len(whole) // (3 * _SHORTEST_BLOCK)))
-    blocks = _cut(whole, 3 * turns)
-    hands: list[list[Split]] = [[], [], []]
-    for turn in range(turns):
-        first, second, third = sorted(blocks[3 * turn : 3 * turn + 3], key=lambda b: -np.abs(b.pa_in).max())
-        for hand, block in zip(hands, (first, third, second) if turn % 2 else (first, second, third), strict=True):
-            hand.append(block)
-    return [joined(hand) for hand in hands]
-
-
-def _cut(whole: Split, count: int) -> list[Split]:
-    return [whole.part(len(whole) * k // count, len(whole) * (k + 1) // count) for k in range(count)]
+def _owners(loudest: Integers) -> Integers:
+    """Of each three blocks, training (0) takes the loudest. Validation (1) and test (2) take turns to go first."""
+    hands = [np.insert([2, 1] if turn % 2 else [1, 2], place, 0) for turn, place in enumerate(loudest)]
+    return np.concatenate(hands).astype(np.int8)

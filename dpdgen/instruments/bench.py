@@ -11,7 +11,9 @@ from dpdgen.arrays import Complex
 from dpdgen.captures import checks
 from dpdgen.captures.alignment import align
 from dpdgen.captures.behaviour import solve, static_terms
+from dpdgen.captures.capture import Split
 from dpdgen.captures.matching import period
+from dpdgen.captures.receiver import steady_faults
 from dpdgen.errors import CheckError, InputError
 from dpdgen.instruments.generators import GENERATORS
 from dpdgen.instruments.journal import Journal, Raw
@@ -33,22 +35,30 @@ class RfMayBeOnError(CheckError):
 
 
 class Observation(NamedTuple):
-    """`output` is the amplifier's, aligned with its input; its squared magnitude is in milliwatts."""
+    """`output` is the amplifier's, aligned with its input; its squared magnitude is in milliwatts.
+
+    It lacks the `ambiguous` DC and image, which may be the receiver's. With `shows_modulator` nothing is ambiguous.
+    """
 
     output: Complex
     readings: dict[str, float]
+    ambiguous: Complex | float = 0.0
+    shows_modulator: bool = False
 
 
-def aligned_loop(played: Complex, raw: Raw, rate_hz: float) -> Complex | None:
-    """One whole period of the recording, from the first sample of `played`. None if it holds no such period."""
+def aligned_loop(played: Complex, raw: Raw, rate_hz: float) -> tuple[Complex, bool] | None:
+    """One whole period of the recording, from the first sample of `played`, and whether it shows the modulator.
+
+    None if it holds no such period.
+    """
     aligned, shift, whole = align(played, raw.samples, rate_hz, raw.sample_rate_hz), 0, period(played)
-    if aligned is not None and len(aligned.pa_out) < whole:
+    if aligned is not None and len(aligned.whole) < whole:
         # `align` must guess whether a waveform loops, and a quiet end fools it. Turned so, the loop needs no join.
         shift = round(aligned.delay_samples) - MARGIN // 2
         aligned = align(np.roll(played, shift), raw.samples, rate_hz, raw.sample_rate_hz)
-    if aligned is None or len(aligned.pa_out) < whole:
+    if aligned is None or len(aligned.whole) < whole:
         return None
-    return np.roll(np.resize(aligned.pa_out, len(played)), -shift)
+    return np.roll(np.resize(aligned.whole.pa_out, len(played)), -shift), aligned.shows_modulator
 
 
 class Bench:
@@ -139,8 +149,11 @@ class Bench:
                     "The receiver does not see the waveform that was played. Check the cables, the PA's supply, "
                     "and that both instruments share a frequency reference."
                 )  # fmt: skip
-            output = loop * 10 ** (self.settings.receiver.loss_from_pa_db / 20)
-            return Observation(self._in_phase(played, output), raw.readings)
+            output, shows_modulator = loop
+            output = self._in_phase(played, output * 10 ** (self.settings.receiver.loss_from_pa_db / 20))
+            found = None if shows_modulator else steady_faults(Split(played, output))[0]
+            ambiguous = 0.0 if found is None else found
+            return Observation(output - ambiguous, raw.readings, ambiguous, shows_modulator)
 
     def capture(self, label: str, played: Complex, with_readings: bool = False) -> Raw:
         """The only place where RF goes on."""

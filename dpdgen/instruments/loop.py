@@ -22,13 +22,18 @@ def capture_splits(bench: Bench, stimuli: Stimuli, source: str) -> Capture:
     """Each waveform without predistortion. The checks of any other capture apply."""
     bench.calibrate()
     channel = stimuli.train.channel
-    rate, pairs = channel.sample_rate_hz, []
+    rate, pairs, shows_modulator = channel.sample_rate_hz, [], True
     for name, waveform in stimuli._asdict().items():
-        output = bench.observe("drive", waveform.samples).output
+        seen = bench.observe("drive", waveform.samples)
+        shows_modulator &= seen.shows_modulator
         pa_in = Recording(waveform.samples, f"the {name} input", rate, channel.bandwidth_hz)
+        output = seen.output + seen.ambiguous  # conditioning finds that part again, and reports it
         pairs.append((pa_in, Recording(output, f"the {name} output", rate, span_hz=channel.span_hz)))
     try:
-        return condition(pairs, source, aligning=False, are_splits=True, carriers=channel.carriers).accepted()
+        examined = condition(
+            pairs, source, aligning=False, are_splits=True, carriers=channel.carriers, shows_modulator=shows_modulator
+        )
+        return examined.accepted().for_training(correct_modulator=False)
     except InputError as error:
         raise CheckError(f"{error} Start the next run in another folder.") from error
 

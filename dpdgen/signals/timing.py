@@ -1,9 +1,12 @@
 """Delays between signals, to a small fraction of a sample."""
 
 import numpy as np
-from scipy import fft
+from scipy import fft, signal
 
 from dpdgen.arrays import Complex
+
+_STEPS = 4  # in a sample; a peak between two of them loses under 3% even at half the sample rate's width
+_MOST_BEATS = 12
 
 
 def shifted(loop: Complex, samples: float) -> Complex:
@@ -12,12 +15,23 @@ def shifted(loop: Complex, samples: float) -> Complex:
 
 
 def delay_between(late: Complex, early: Complex) -> float:
-    """Where the circular cross-correlation peaks. Taper signals that do not loop."""
+    """Where the circular cross-correlation peaks. Taper signals that do not loop.
+
+    Carriers far apart give a peak for each of their beats, so nearly equal that only their true tops can be compared.
+    """
     cross = fft.fft(late) * np.conj(fft.fft(early))
+    size = _STEPS * len(cross)
+    likeness = fft.fftshift(np.abs(fft.ifft(fft.fftshift(cross), size)))
+    peaks = np.union1d(signal.find_peaks(likeness, 0.97 * likeness.max())[0], likeness.argmax())
+    before, at, after = (likeness.take(peaks + step, mode="wrap") for step in (-1, 0, 1))
+    tops = at + (after - before) ** 2 / np.maximum(8 * (2 * at - before - after), 1e-300)  # of a parabola
+    return max(_top(cross, (peak - size // 2) / _STEPS) for peak in peaks[np.argsort(-tops)[:_MOST_BEATS]])[1]
+
+
+def _top(cross: Complex, delay: float) -> tuple[float, float]:
+    """The height and place of the peak near `delay`, by Newton's method on the correlation's squared magnitude."""
     turn = 2j * np.pi * fft.fftfreq(len(cross))
-    size = len(cross)
-    delay = float((np.argmax(np.abs(fft.ifft(cross))) + size // 2) % size - size // 2)
-    for _ in range(8):  # Newton's method on the correlation's squared magnitude
+    for _ in range(8):
         terms = cross * np.exp(turn * delay)
         value, slope, bend = terms.sum(), terms @ turn, terms @ turn**2
         rise = (slope * value.conjugate()).real
@@ -26,4 +40,4 @@ def delay_between(late: Complex, early: Complex) -> float:
         delay += move
         if abs(move) < 1e-4:
             break
-    return delay
+    return float(abs(value)), float(delay)

@@ -110,7 +110,6 @@ def test_unaligned_signals_are_refused_with_no_align():
         ({"pa_out": 1e200 * Y}, "byte order"),
         ({"pa_in": X.real}, "both I and Q"),
         ({"pa_out": Y.real, "align": False}, "Add its Q part"),
-        ({"pa_in": np.exp(2j * np.pi * np.arange(12_000) / 50)}, "repeats every 50"),
         ({"pa_out": "missing.npy"}, "missing.npy: there is no such file"),
         ({"pa_out": None}, "--pa-out"),
         ({"sample_rate": None}, "--sample-rate"),

@@ -72,10 +72,9 @@ def test_delay_through_a_memoryless_amplifier_is_found_within_a_hundredth(seed):
 def test_part_of_a_loop_comes_back_in_the_inputs_order_with_its_gap_marked():
     faults = Faults(delay=1000.3, repeats=0.8, snr_db=300)
     x, capture = drive(faults, 6000), examined(faults, 6000, MEMORYLESS).capture
-    (gap,) = capture.test.seams
-    assert np.array_equal(capture.train.pa_in, x[: len(capture.train)])
-    assert np.array_equal(capture.test.pa_in[gap:], x[5032:])
-    assert nmse_db(capture.test.pa_out, MEMORYLESS(capture.test.pa_in)) < -65
+    (gap,) = capture.first.seams
+    assert np.array_equal(capture.first.pa_in, np.r_[x[:gap], x[5032:]])
+    assert nmse_db(capture.first.pa_out, MEMORYLESS(capture.first.pa_in)) < -65
 
 
 def test_repeats_lower_the_noise():
@@ -86,7 +85,8 @@ def test_repeats_lower_the_noise():
 def test_an_input_that_repeats_is_folded_so_that_no_split_holds_anothers_samples():
     x = qam(3000).samples
     capture = load_capture(pa_in=np.tile(x, 3), pa_out=np.tile(MEMORYLESS(x), 3), **STATED)
-    assert np.array_equal(capture.test.pa_in, x[2000:])
+    splits = np.concatenate([capture.train.pa_in, capture.validation.pa_in, capture.test.pa_in])
+    assert np.array_equal(np.sort(splits), np.sort(x))
 
 
 @pytest.mark.parametrize(("start", "step"), [(40.3, 1), (40, 0.64), (90.7, 2.5), (50, 1 + 3e-5)])
@@ -101,8 +101,12 @@ def test_without_alignment_the_samples_stay_as_read_and_split_in_thirds():
     x = qam(3001).samples
     y = recorded(looped(WIDEBAND, x), Faults(delay=0.4))
     capture = load_capture(pa_in=x, pa_out=y, align=False, **STATED)
-    assert np.array_equal(np.concatenate([capture.train.pa_out, capture.validation.pa_out, capture.test.pa_out]), y)
-    assert (len(capture.train), capture.delay_samples, capture.corrections) == (1000, 0, ())
+    splits = np.concatenate([capture.train.pa_out, capture.validation.pa_out, capture.test.pa_out])
+    assert np.array_equal(np.sort(splits), np.sort(y))
+    assert np.array_equal(capture.first.pa_out, y)
+    assert np.shares_memory(capture.first.pa_out, capture.train.pa_out)
+    assert 1000 <= len(capture.train) <= 1256
+    assert (capture.delay_samples, capture.corrections) == (0, ())
 
 
 def test_a_power_step_leaves_training_the_highest_peak():

@@ -57,7 +57,7 @@ def test_the_analogue_gain_is_the_same_for_every_waveform(pair, tmp_path):
 def test_a_loop_with_a_silent_end_is_found_wherever_the_record_starts(delay):
     played = qam(6000).samples * np.convolve(np.abs(np.arange(6000) - 2000) < 1800, np.hanning(201) / 100, "same")
     record = np.resize(shifted(played, delay), 6000 + MARGIN) + noise(1, 60, 6000 + MARGIN, np.random.default_rng(0))
-    assert nmse_db(aligned_loop(played, Raw(record, 1.0, {}), 1.0), played) < -45
+    assert nmse_db(aligned_loop(played, Raw(record, 1.0, {}), 1.0)[0], played) < -45
 
 
 def test_learning_control_runs_against_the_bench(tmp_path):
@@ -73,7 +73,7 @@ def test_learning_control_runs_against_the_bench(tmp_path):
 
 def test_the_pna_gives_its_own_readings(tmp_path):
     with bench_of(sections(PAIRS[0], signal={"samples": 8192}), tmp_path) as (_, bench), bench.connected():
-        output, readings = bench.observe("any", bench.training.samples, with_readings=True)
+        output, readings, *_ = bench.observe("any", bench.training.samples, with_readings=True)
     lower, upper, _ = aclr(output, bench.training.channel)
     assert [readings["ACP LoOut2 dBc"], readings["ACP UpOut2 dBc"]] == pytest.approx([lower, upper], abs=0.5)
     assert -28 < readings["EVM DistEq21 dBc"] < -18

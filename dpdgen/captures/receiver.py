@@ -1,0 +1,111 @@
+"""What a receiver adds to a recording: a DC offset, an I/Q image and a frequency response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage, signal
+
+from dpdgen.arrays import Complex, Mask
+from dpdgen.captures.behaviour import FIT_ROWS, MODULATOR_TERMS, signal_rows, spread, terms
+from dpdgen.captures.capture import Split
+from dpdgen.signals.metrics import decibels, least_squares_gain, power
+
+# An image's size, slope (which is I/Q skew) and further bends over frequency.
+_IMAGE_SHAPES = ([1], [1, 0, -1], [1, -2, 1], [1, -2, 0, 2, -1], [1, -4, 6, -4, 1])
+_BLOCKS = 32  # their scatter gives the error of an estimate, whatever the spectrum of the noise
+_CLEAR = 16  # four standard errors, which noise reaches a few times in a million
+_FAINTEST = 1e-8  # -80 dB is below any predistorter's own error
+_OWN_SHARE = 0.3  # a shape that the amplifier's terms can mostly imitate is the amplifier's
+_MOST_OVERLAP = 0.25  # a steady turn stays below this from about one cycle in the record
+_DRIVEN = 1e-3  # of the input's highest density; below, a through recording shows mostly noise
+
+
+@dataclass(frozen=True)
+class Faults:
+    """Powers over that of the output. Zero stands for nothing that is clear of the noise."""
+
+    dc: float = 0.0
+    image: float = 0.0
+
+    def __add__(self, other: "Faults") -> "Faults":
+        return Faults(self.dc + other.dc, self.image + other.image)
+
+    def __str__(self) -> str:
+        dc, image = f"a DC offset of {decibels(self.dc):.1f} dBc", f"an I/Q image of {decibels(self.image):.1f} dB"
+        return " and ".join([dc] * bool(self.dc) + [image] * bool(self.image))
+
+
+def steady_faults(whole: Split) -> tuple[Complex | None, Faults]:
+    """The DC and image that stand still beside the signal: the transmitter's or, with no offset, the receiver's."""
+    return _fitted(whole, np.broadcast_to(1 + 0j, len(whole)), whole.pa_out.conj(), slice(-MODULATOR_TERMS))
+
+
+def turning_faults(whole: Split, carrier: Complex, mirror: Complex) -> tuple[Complex | None, Faults, bool]:
+    """The receiver's own DC and image, and whether they lie apart from the transmitter's.
+
+    `carrier` and `mirror` are a constant and the recording's conjugate, aligned as the output was.
+    """
+    rows = spread(signal_rows(whole), FIT_ROWS)
+    steady = whole.pa_out.conj()
+    dc_share, image_share = carrier[rows].mean(), least_squares_gain(steady[rows], mirror[rows])
+    are_apart = bool(
+        abs(dc_share) ** 2 <= _MOST_OVERLAP**2 * power(carrier[rows])
+        and power(image_share * steady[rows]) <= _MOST_OVERLAP**2 * power(mirror[rows])
+    )
+    if not are_apart:  # only what moves is surely the receiver's
+        carrier, mirror = carrier - dc_share, mirror - image_share * steady
+    return *_fitted(whole, carrier, mirror, slice(None)), are_apart
+
+
+def _fitted(whole: Split, carrier: Complex, mirror: Complex, amplifier_terms: slice) -> tuple[Complex | None, Faults]:
+    """As much of `carrier` and of the filtered `mirror` as the output clearly holds, beside the amplifier's part."""
+    rows = spread(signal_rows(whole), FIT_ROWS)
+    taps = np.array([np.pad(shape, (5 - len(shape)) // 2) for shape in _IMAGE_SHAPES])
+    shapes = np.column_stack([carrier[rows], mirror[rows[:, None] - np.arange(-2, 3)] @ taps.T])
+    amplifier = terms(whole.pa_in, rows, float(np.abs(whole.pa_in).max()))[:, amplifier_terms]
+    adjoint, rest = amplifier.conj().T, np.column_stack([shapes, whole.pa_out[rows]])
+    rest -= amplifier @ np.linalg.lstsq(adjoint @ amplifier, adjoint @ rest, 1e-11)[0]
+    own, target, total = rest[:, :-1], rest[:, -1], power(whole.pa_out[rows])
+
+    has_dc, has_image = (power(own[:, k]) > _OWN_SHARE * power(shapes[:, k]) for k in (0, 1))
+    kept = np.array([has_dc] + [has_image] * len(taps))
+    floor, last = _FAINTEST * total * len(rows), np.roll(np.arange(len(kept)), -1)
+    is_dc_clear = has_dc and _stand_clear(own[:, last[kept[last]]], target, floor)[-1]  # given the image
+    kept[kept] = _stand_clear(own[:, kept], target, floor)
+    kept[0] = is_dc_clear
+    kept[1:] = np.logical_or.accumulate(kept[:0:-1])[::-1]  # a bend needs the simpler shapes with it
+    if not kept.any():
+        return None, Faults()
+    weights = np.zeros(len(kept), complex)
+    weights[kept] = np.linalg.lstsq(own[:, kept], target)[0]
+    found = ndimage.convolve1d(mirror, weights[1:] @ taps, mode="wrap") + weights[0] * carrier
+    total = max(power(whole.pa_out[rows] - found[rows]), 1e-3 * total)
+    return found, Faults(power(shapes[:, 0] * weights[0]) / total, power(shapes[:, 1:] @ weights[1:]) / total)
+
+
+def _stand_clear(shapes: Complex, target: Complex, floor: float) -> Mask:
+    """Whether each shape, after those before it, explains more of `target` than chance would, and than `floor`."""
+    basis = np.linalg.qr(shapes)[0]
+    sizes = basis.conj().T @ target
+    scatter = [part.sum(axis=0) for part in np.array_split(basis.conj() * (target - basis @ sizes)[:, None], _BLOCKS)]
+    return np.asarray(np.abs(sizes) ** 2 > np.maximum(_CLEAR * np.sum(np.abs(scatter) ** 2, axis=0), floor))
+
+
+def equaliser(through: Split) -> tuple[Complex, float]:
+    """The taps that undo the response of an aligned through recording, and that response's ripple in dB.
+
+    Their mean gain is one. Where the input has no power, they run smoothly from one edge's value to the next.
+    """
+    size = min(1024, 2 ** int(np.log2(len(through) / 8)))  # echoes of tens of samples are then barely smoothed
+    x, y = through.pa_in, through.pa_out / least_squares_gain(through.pa_in, through.pa_out)
+    (frequency, driven), (_, crossed) = (
+        signal.csd(x, other, nperseg=size, detrend=False, return_onesided=False) for other in (x, y)
+    )
+    known = driven.real > _DRIVEN * driven.real.max()
+    response = crossed[known] / driven[known]
+    inverse = np.interp(frequency, frequency[known], 1 / response, period=1)
+    return np.append(fft.fftshift(fft.ifft(inverse)), 0), float(np.ptp(20 * np.log10(np.abs(response))))
+
+
+def equalised(samples: Complex, taps: Complex) -> Complex:
+    return np.asarray(signal.oaconvolve(np.pad(samples, len(taps) // 2, mode="wrap"), taps, "valid"))
