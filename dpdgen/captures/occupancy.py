@@ -55,7 +55,7 @@ def occupied_band(measured: Spectrum) -> Band:
 
 
 def channel_band(measured: Spectrum) -> Band:
-    """The occupied band up to its edges, and a guard of 1%.
+    """The occupied band up to its edges, and a small guard.
 
     A shaped pulse rolls off gently and then ends. Skirts that never end are leakage, and no part of the channel.
     """
@@ -64,8 +64,7 @@ def channel_band(measured: Spectrum) -> Band:
     typical = np.sum(measured.density**2) / np.sum(measured.density)
     blur = 4 * (measured.frequency_hz[1] - measured.frequency_hz[0]) / band.width  # the window's two bins a side
     edge, end = (
-        max(distance[(distance < 1.3) & (measured.density > depth * typical)].max(initial=1) - blur, 1)
-        for depth in (1e-2, 1e-5)
+        distance[(distance < 1.3) & (measured.density > depth * typical)].max(initial=1) for depth in (1e-2, 1e-5)
     )
-    rolls_off = edge > 1.03 and end < 1.1 * edge  # as root-raised cosines do, from a roll-off of 0.05 to 1
-    return band.widened(1.01 * (end if rolls_off else edge))
+    rolls_off = edge - blur / 2 > 1.03 and end < 1.1 * edge  # as root-raised cosines do, from a roll-off of 0.05 to 1
+    return band.widened(1.02 * end if rolls_off else 1.01 * max(edge - blur, 1))
