@@ -15,7 +15,7 @@ from dpdgen.captures.loading import CaptureOptions, Data, examine
 from dpdgen.errors import path_errors
 from dpdgen.signals.metrics import Aclr, Spectrum, decibels, papr_db, resolved_aclr
 
-_ACLR_SAMPLES = 1 << 20
+_ACLR_SAMPLES = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)

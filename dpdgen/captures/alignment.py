@@ -121,14 +121,14 @@ def align(
 
     drift, shows_modulator = _drift(x, y, bool(offset), has_memory), False
     if drift:
-        shapes = (reduce(lambda z, step: step(z), steps, z) for z in (np.ones_like(recorded), recorded.conj()))
-        turning, found, shows_modulator = turning_faults(
-            Split(x, drift.removed_from(y)), *map(drift.removed_from, shapes)
-        )
+        turn = drift.turn(len(y))
+        shapes = (turn * reduce(lambda z, step: step(z), steps, z) for z in (np.ones_like(recorded), recorded.conj()))
+        turning, found, shows_modulator = turning_faults(Split(x, y * turn), *shapes)
         if turning is not None:  # it blurred the drift, so look again
-            y, faults = y - drift.added_to(turning), faults + found
+            y, faults = y - turning / turn, faults + found
             drift = find_drift(x, y, bool(offset)) or drift
-        y, offset = drift.removed_from(y), offset + drift.cycles_per_sample
+            turn = drift.turn(len(y))
+        y, offset = y * turn, offset + drift.cycles_per_sample
         notes.append(f"Removed a frequency offset of {offset * rate_hz:,.1f} Hz.")
         if drift.wander:
             notes.append(f"Removed a phase drift of {np.degrees(drift.wander):.2g} degrees RMS.")

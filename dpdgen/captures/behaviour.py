@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from dpdgen.arrays import Complex, Integers
 from dpdgen.captures.capture import Split
@@ -51,12 +52,17 @@ def solve(columns: Complex, target: Complex) -> Complex:
     An oversampled signal says little about the taps' response far from its band. Left free, that response
     turns a jump in the input, such as a burst's edge, into a huge output.
     """
-    adjoint = columns.conj().T
-    gram, projected = adjoint @ columns, adjoint @ target
+    gram, projected = gram_matrix(columns), (target.conj() @ columns).conj()
     unit = (np.trace(gram).real / len(gram) + 1e-280) * np.eye(len(gram))
     free = np.linalg.solve(gram + 1e-11 * unit, projected)
     unexplained = 1 - np.vdot(projected, free).real / max(float(np.vdot(target, target).real), 1e-300)
     return np.asarray(np.linalg.solve(gram + max(unexplained / len(target), 1e-11) * unit, projected), complex)
+
+
+def gram_matrix(columns: Complex) -> Complex:
+    """Of which only half need be computed."""
+    upper = blas.zherk(1, columns.T).conj()
+    return np.asarray(upper + np.triu(upper, 1).conj().T)
 
 
 def signal_rows(split: Split) -> Integers:

@@ -49,12 +49,13 @@ def drive(pa_in: Complex, name: str) -> Iterator[Finding]:
     level = np.abs(pa_in[Split(pa_in, pa_in).sounding])
     counts = np.bincount((level * (_AMPLITUDE_STEPS / level.max())).round().astype(int))
     reached = np.flatnonzero(counts[1:] > 0.001 * len(level))  # the edges of pulses pass through the rest
+    is_steady = np.mean(level > 0.8 * level.max()) > 0.9
     is_rare_peak = np.quantile(level[:: len(level) // 10_000 + 1], 0.99) < 0.5 * level.max()
     if len(reached) < _FEWEST_STEPS and not is_rare_peak:
         yield Finding(
             "constant-envelope",
             True,
-            f"The amplitude of {name} {'never varies' if len(reached) <= 2 else 'takes too few values'}, so it cannot "
+            f"The amplitude of {name} {'never varies' if is_steady else 'takes too few values'}, so it cannot "
             "show how the gain depends on the drive. Use a modulated signal such as QAM or OFDM, or sweep the power.",
         )
     elif len(level) < _LEAST_SIGNAL:

@@ -1,20 +1,44 @@
 """Brings a further capture of an amplifier onto the phase and scale of the first."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dpdgen.arrays import Complex
 from dpdgen.captures.behaviour import fitting_rows, signal_rows, solve, terms
 from dpdgen.captures.capture import Split
 from dpdgen.captures.checks import Finding
-from dpdgen.signals.metrics import decibels, least_squares_gain, power
+from dpdgen.signals.metrics import decibels, power
 
 _SAME_PHASE = 0.005  # radians
 _SAME_GAIN = 0.03  # an amplifier's own gain moves this much with its mean power
 _CLOSE = 1e-3  # and captures that differ by -30 dB may differ only in that
+_VISIBLE = 3e-5  # -45 dB; a normalised input that matters less than this does no harm
 
 
 def harmonised(first: Split, other: Split, name: str) -> tuple[Split, list[str], list[Finding]]:
-    """Separate captures have their own oscillator phase, and perhaps their own receiver gain.
+    """Separate captures have their own oscillator phase, and perhaps their own receiver gain."""
+    factor, distance, noise = _compared(first, other)
+    notes, findings, change, is_normalised = [], [], 1 + 0j, False
+    if abs(np.angle(factor)) > _SAME_PHASE:
+        change *= factor / abs(factor)
+        notes.append(f"Turned the output by {np.degrees(np.angle(factor)):.1f} degrees to match.")
+    if abs(abs(factor) - 1) > _SAME_GAIN:
+        change *= abs(factor)
+        notes.append(f"Scaled the output by {decibels(abs(factor) ** 2):.2f} dB to match.")
+        if distance > _VISIBLE:  # perhaps it is the input that has the other scale
+            is_normalised = _compared(first, replace(other, pa_in=other.pa_in / abs(factor)))[1] < distance / 4
+    if is_normalised or distance > max(3 * noise, _CLOSE):
+        message = (
+            f"The captures disagree: {name} shows another amplifier than the others ({decibels(distance):.0f} dB "
+            "apart). Inputs at different powers must keep their relative scale; do not normalise each one."
+        )
+        findings.append(Finding("inconsistent", True, message))
+    return other.through(lambda samples: change * samples), notes, findings
+
+
+def _compared(first: Split, other: Split) -> tuple[complex, float, float]:
+    """The factor for `other`'s output; then, as shares of the power, what still sets the two apart, and their noise.
 
     One description is fitted to both. Neither could predict the other if its input were narrower or quieter.
     """
@@ -29,27 +53,12 @@ def harmonised(first: Split, other: Split, name: str) -> tuple[Split, list[str],
     def left(columns: Complex, target: Complex) -> Complex:
         return np.asarray(target - columns @ solve(columns, target))
 
-    (known, x), (columns, y) = equations(first), equations(other)
+    (known, wanted), (columns, found) = equations(first), equations(other)
     both = np.vstack([known, columns])
-    of_first, of_other = left(both, np.r_[x, 0 * y]), left(both, np.r_[0 * x, y])
-    factor = least_squares_gain(of_other, -of_first)
-    factor *= np.sqrt(power(of_first) / power(factor * of_other))  # noise alone must not shrink it
-    total = power(np.r_[x, factor * y])
+    of_first, of_other = left(both, np.r_[wanted, 0 * found]), left(both, np.r_[0 * wanted, found])
+    turn = np.exp(1j * np.angle(np.vdot(of_other, -of_first)))
+    factor = complex(turn * np.sqrt(power(of_first) / power(of_other)))  # least squares would let noise shrink it
+    total = power(np.r_[wanted, factor * found])
     together = power(of_first + factor * of_other) / total
-    apart = power(np.r_[left(known, x), factor * left(columns, y)]) / total
-
-    notes, findings, change = [], [], 1 + 0j
-    if abs(np.angle(factor)) > _SAME_PHASE:
-        change *= factor / abs(factor)
-        notes.append(f"Turned the output by {np.degrees(np.angle(factor)):.1f} degrees to match.")
-    if abs(abs(factor) - 1) > _SAME_GAIN:
-        change *= abs(factor)
-        notes.append(f"Scaled the output by {decibels(abs(factor) ** 2):.2f} dB to match.")
-    if 4 * (together - apart) > max(3 * apart, _CLOSE):  # the joint fit lies halfway between the two
-        message = (
-            f"The captures disagree: {name} shows another amplifier than the others "
-            f"({decibels(4 * (together - apart)):.0f} dB apart). "
-            "Inputs at different powers must keep their relative scale; do not normalise each one."
-        )
-        findings.append(Finding("inconsistent", True, message))
-    return other.through(lambda samples: change * samples), notes, findings
+    apart = power(np.r_[left(known, wanted), factor * left(columns, found)]) / total
+    return factor, 4 * (together - apart), apart  # the joint fit lies halfway between the two

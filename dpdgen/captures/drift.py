@@ -5,6 +5,7 @@ also follows the power of the recent past, as an amplifier's traps and temperatu
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import fft, ndimage
@@ -14,14 +15,16 @@ from dpdgen.captures.behaviour import FIT_ROWS, signal_rows, solve, spread, term
 from dpdgen.captures.capture import Split
 from dpdgen.signals.metrics import least_squares_gain
 
-_MOST_ROWS = 60_000
-_MOST_BLOCKS = 6000
+_MOST_ROWS = 40_000
+_MOST_BLOCKS = 5000
 _SMOOTHING_BLOCKS = (2, 4, 8, 16, 32, 64)
 _KNOTS = 24
 _WORTH_A_WANDER = 0.08  # the share of the unexplained power that a correction must remove
 _WORTH_A_TURN = 0.01
 _SLIGHT = 0.005  # radians RMS; amplifiers do this much themselves, so it stays unless it dominates
 _TIME_CONSTANTS = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)  # samples; two neighbours imitate any between
+_USUAL_MEMORY = 0.03  # the gain's change with the mean power; at this scale, the fit's ridge keeps to such changes
+_MOST_MEMORY = 0.08  # RMS change of the gain; 0.7 dB or 5 degrees is a lot for an amplifier
 _CELL = 16  # samples, well below the shortest of them
 _STEADY_POWER = 0.02  # a recent power that varies by less moves no amplifier, and would only imitate drift
 
@@ -35,21 +38,17 @@ class Drift:
     cycles_per_sample: float
     wander: float
 
-    def removed_from(self, pa_out: Complex) -> Complex:
-        result = np.interp(np.arange(len(pa_out)), self.times, self.phase) * -1j
-        np.exp(result, out=result)
-        result *= pa_out
-        return result
-
-    def added_to(self, samples: Complex) -> Complex:
-        return self.removed_from(samples.conj()).conj()
+    def turn(self, samples: int) -> Complex:
+        """The factor that removes it."""
+        result = np.interp(np.arange(samples), self.times, self.phase) * -1j
+        return np.exp(result, out=result)
 
 
 def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None:
     """`is_offset` says that a frequency offset is certain, so what is left of it always counts."""
     blocks = _Blocks(pa_in, pa_out)
     times, still = blocks.times, np.zeros(len(blocks.times))
-    sums, still_error = blocks.against_fit(still)
+    sums, still_error = blocks.against_fit(still, with_memory=False)  # slow memory could hide a slow turn
     threshold = max(_WORTH_A_TURN, 100 / len(blocks.rows))
     line = _steady_turn(sums, times)
     turn_gain = _gain(sums, line + np.angle(sums @ np.exp(-1j * line)))
@@ -57,7 +56,11 @@ def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None
         return None
 
     line = _steady_turn(blocks.against_input(), times)
-    phase, own = blocks.refined(line, np.linspace(-0.5, 0.5, len(times))[:, None])
+    ramp = np.linspace(-0.5, 0.5, len(times))[:, None]
+    phase, memory = blocks.refined(line, ramp)
+    own = _amplifiers_own(memory)
+    if memory > _MOST_MEMORY:  # as in a lone burst, where slow memory can imitate a turn; only its size then tells
+        phase, own = blocks.refined(line, ramp, with_memory=False)[0], _MOST_MEMORY
     sums, error = blocks.against_fit(phase)
     wander = 0.0
     if _wander(sums)[1] >= _WORTH_A_WANDER * error:
@@ -67,10 +70,10 @@ def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None
         rough = _wander(blocks.against_input() * np.exp(-1j * line))[0]
         bent = line + np.interp(times, knots, np.interp(knots, times, rough))
         for _ in range(2):
-            bent, own_bends = blocks.refined(bent, hats)
+            bent, memory = blocks.refined(bent, hats)
             bent = line + _wander(blocks.against_fit(bent, relative_to=line)[0])[0]
-        if (size := blocks.rms(bent - np.polyval(blocks.line_through(bent), times))) > own_bends:
-            phase, wander, own, error = bent, size, own_bends, blocks.against_fit(bent)[1]
+        if (size := blocks.rms(bent - np.polyval(blocks.line_through(bent), times))) > _amplifiers_own(memory):
+            phase, wander, own, error = bent, size, 0.0, blocks.against_fit(bent)[1]
 
     size = blocks.rms(phase)
     if not is_offset and (size < own or error > (0.7 if size < _SLIGHT else 1 - threshold) * still_error):
@@ -79,6 +82,14 @@ def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None
     ends = np.concatenate([[0], times, [len(pa_in) + blocks.size]])
     total = slope * ends + np.pad(phase - start - slope * times, 1, mode="edge")
     return Drift(ends, total, slope / (2 * np.pi), wander)
+
+
+def _amplifiers_own(memory: float) -> float:
+    """The RMS phase that an amplifier with this much slow memory may cause beyond what the fit explains.
+
+    The fit cannot know its state before the record. In simulation, a cold start stays below this bound.
+    """
+    return min(10 * memory, 0.03 + 1.5 * memory)
 
 
 class _Blocks:
@@ -92,39 +103,47 @@ class _Blocks:
         self.times = rows[0] + self.size * (np.arange(self.block[-1] + 1) + 0.5)
         self.pa_in, self.pa_out = pa_in[rows], pa_out[rows] / (np.abs(pa_out[rows]).max() or 1)
         self.energy = np.bincount(self.block, np.abs(self.pa_in) ** 2)
-        peak, self.recent = float(np.abs(pa_in).max()), _recent_powers(pa_in, rows)
-        pieces = np.array_split(np.arange(len(rows)), len(rows) // 4096 + 1)
-        slow = self.recent * (self.pa_in / peak)[:, None]
-        self.terms = np.concatenate([np.hstack([slow[piece], terms(pa_in, rows[piece], peak)]) for piece in pieces])
+        peak, self._whole_input = float(np.abs(pa_in).max()), pa_in
+        self.terms = np.concatenate(
+            [terms(pa_in, piece, peak) for piece in np.array_split(rows, len(rows) // 4096 + 1)]
+        )
         self.fitted = spread(np.arange(len(rows)), FIT_ROWS)
-        self.fitted_terms, self.unit = self.terms[self.fitted], self.pa_in[self.fitted] / peak
+        self.fitted_terms, self.unit = self.terms[self.fitted], self.pa_in / peak
+
+    @cached_property
+    def recent(self) -> Real:
+        return _recent_powers(self._whole_input, self.rows)
 
     def against_input(self) -> Complex:
         return self._sums(self.pa_out * self.pa_in.conj())
 
-    def against_fit(self, phase: Real, relative_to: Real | None = None) -> tuple[Complex, float]:
+    def against_fit(
+        self, phase: Real, relative_to: Real | None = None, with_memory: bool = True
+    ) -> tuple[Complex, float]:
         """With `phase` removed: each block's correlation with the amplifier's fit, and the energy left over."""
         output = self._without(phase)
-        fit = self.terms @ solve(self.fitted_terms, output[self.fitted])
+        quick, slow = np.split(solve(self._amplifier(with_memory), output[self.fitted]), [self.terms.shape[1]])
+        fit = self.terms @ quick + (self.unit * (self.recent @ slow) if with_memory else 0)
         compared = output if relative_to is None else self._without(relative_to)
         return self._sums(compared * fit.conj()), float(np.sum(np.abs(output - fit) ** 2)) + 1e-9 * len(fit)
 
-    def refined(self, phase: Real, shapes: Real) -> tuple[Real, float]:
+    def refined(self, phase: Real, shapes: Real, with_memory: bool = True) -> tuple[Real, float]:
         """Add what is needed of each of `shapes`, fitted together with the amplifier (Gauss-Newton).
 
-        Also the RMS phase that the amplifier itself may well cause. The fit cannot know its state before the record,
-        so that is somewhat more than the slow memory seen. And no oscillator moves the gain, so a phase that moves
-        along with the gain is the amplifier's too.
+        Also the RMS size of its slow memory: the phase that follows the recent power, or the gain that follows
+        `shapes`, since no oscillator moves that.
         """
+        amplifier = self._amplifier(with_memory)
         for _ in range(2):
             output = self._without(phase)[self.fitted]
-            fit = self.fitted_terms @ solve(self.fitted_terms, output)
-            columns = np.hstack([fit[:, None] * shapes[self.block[self.fitted]], self.fitted_terms])
-            moves, slow, _ = np.split(solve(columns, output), np.cumsum([shapes.shape[1], self.recent.shape[1]]))
+            fit = amplifier @ solve(amplifier, output)
+            columns = np.hstack([fit[:, None] * shapes[self.block[self.fitted]], amplifier])
+            moves, _, slow = np.split(solve(columns, output), np.cumsum([shapes.shape[1], self.terms.shape[1]]))
             phase = phase + shapes @ moves.imag
-        memory = (self.recent @ (slow / least_squares_gain(self.unit, fit))).imag
-        memory = self._sums(memory * np.abs(self.pa_in) ** 2).real / np.maximum(self.energy, 1e-300)
-        return phase, max(1.5 * self.rms(memory), 3 * self.rms(shapes @ moves.real))
+        gain = least_squares_gain(self.unit[self.fitted], fit) or 1
+        turn = self.recent[:, : len(slow)] @ (slow / gain).imag
+        turn = self._sums(turn * np.abs(self.pa_in) ** 2).real / np.maximum(self.energy, 1e-300)
+        return phase, max(self.rms(turn), self.rms(shapes @ moves.real))
 
     def rms(self, phase: Real) -> float:
         """About its mean, as the signal meets it."""
@@ -132,6 +151,11 @@ class _Blocks:
 
     def line_through(self, phase: Real) -> Real:
         return np.asarray(np.polyfit(self.times, phase, 1, w=np.sqrt(self.energy)))
+
+    def _amplifier(self, with_memory: bool) -> Complex:
+        if not with_memory:
+            return self.fitted_terms
+        return np.hstack([self.fitted_terms, self.unit[self.fitted, None] * self.recent[self.fitted]])
 
     def _without(self, phase: Real) -> Complex:
         return np.asarray(self.pa_out * np.exp(-1j * np.interp(self.rows, self.times, phase)))
@@ -148,7 +172,7 @@ def _recent_powers(pa_in: Complex, rows: Integers) -> Real:
     for samples in _TIME_CONSTANTS:
         recent = fft.irfft(spectrum / (1 + turn * samples), len(cells))[rows // _CELL]
         if samples < len(pa_in) and recent.std() > _STEADY_POWER * recent.mean():
-            columns.append((recent / recent.mean() - 1)[:, None])
+            columns.append(_USUAL_MEMORY * (recent / recent.mean() - 1)[:, None])
     return np.hstack(columns)
 
 

@@ -10,7 +10,7 @@ from dpdgen.captures.capture import Split
 from dpdgen.captures.occupancy import survey
 from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
 
-_MOST_ROWS = 100_000
+_MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)

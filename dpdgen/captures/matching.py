@@ -40,23 +40,23 @@ def find_match(pa_in: Complex, pa_out: Complex) -> Match | None:
     return next(filter(None, matches), None)
 
 
-def likely_lags(pa_in: Complex, pa_out: Complex) -> Iterator[tuple[int, slice]]:
-    """Each with its anchor. The envelopes give the lag, because neither a frequency offset nor a swap changes them."""
+def likely_lags(pa_in: Complex, pa_out: Complex, share: float = 0.9, most: int = 1) -> Iterator[tuple[int, slice]]:
+    """The `most` lags nearest to none that match to this `share` of the best, since a loop matches again and again.
+
+    Each comes with its anchor. The envelopes give them, because neither a frequency offset nor a swap changes those.
+    """
     shorter, longer = sorted((pa_in, pa_out), key=len)
     sign = 1 if shorter is pa_in else -1
     size = min(len(shorter), _EXCERPT)
     sought, searched = _ripple(shorter), _ripple(longer)
     for start in dict.fromkeys((_strongest(shorter, size), 0, len(shorter) - size)):
         likeness = signal.oaconvolve(searched, sought[start : start + size][::-1])
-        peaks = signal.find_peaks(likeness, 0.9 * likeness.max(), distance=_NEAREST_REPEAT)[0] - (size - 1) - start
-        if not len(peaks):
-            continue
-        # A loop matches again and again; take the delay nearest to none.
-        lag = sign * int(peaks[np.argmin(np.abs(peaks))])
-        first = start if sign > 0 else start - lag
-        anchor = slice(max(first, 0, -lag), min(first + size, len(pa_in), len(pa_out) - lag))
-        if anchor.stop - anchor.start >= _SHORTEST_OVERLAP:
-            yield lag, anchor
+        peaks = signal.find_peaks(likeness, share * likeness.max(), distance=_NEAREST_REPEAT)[0] - (size - 1) - start
+        for lag in sorted((sign * peaks).tolist(), key=abs)[:most]:
+            first = start if sign > 0 else start - lag
+            anchor = slice(max(first, 0, -lag), min(first + size, len(pa_in), len(pa_out) - lag))
+            if anchor.stop - anchor.start >= _SHORTEST_OVERLAP:
+                yield lag, anchor
 
 
 def matched(pa_in: Complex, pa_out: Complex, lag: int, anchor: slice) -> Match | None:

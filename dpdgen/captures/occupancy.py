@@ -7,7 +7,7 @@ import numpy as np
 from dpdgen.arrays import Complex
 from dpdgen.signals.metrics import Spectrum, spectrum
 
-_PIECE = 1 << 15
+_PIECE = 1 << 14
 _PIECES = 16
 
 
@@ -67,4 +67,4 @@ def channel_band(measured: Spectrum) -> Band:
         distance[(distance < 1.3) & (measured.density > depth * typical)].max(initial=1) for depth in (1e-2, 1e-5)
     )
     rolls_off = edge - blur / 2 > 1.03 and end < 1.1 * edge  # as root-raised cosines do, from a roll-off of 0.05 to 1
-    return band.widened(1.02 * end if rolls_off else 1.01 * max(edge - blur, 1))
+    return band.widened(1.02 * end if rolls_off else 1.01 * max(min(edge - blur, 1.01 + blur), 1))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, ndimage, signal
 
 from dpdgen.arrays import Complex, Mask
-from dpdgen.captures.behaviour import FIT_ROWS, MODULATOR_TERMS, signal_rows, spread, terms
+from dpdgen.captures.behaviour import FIT_ROWS, MODULATOR_TERMS, gram_matrix, signal_rows, spread, terms
 from dpdgen.captures.capture import Split
 from dpdgen.signals.metrics import decibels, least_squares_gain, power
 
@@ -63,8 +63,8 @@ def _fitted(whole: Split, carrier: Complex, mirror: Complex, amplifier_terms: sl
     taps = np.array([np.pad(shape, (5 - len(shape)) // 2) for shape in _IMAGE_SHAPES])
     shapes = np.column_stack([carrier[rows], mirror[rows[:, None] - np.arange(-2, 3)] @ taps.T])
     amplifier = terms(whole.pa_in, rows, float(np.abs(whole.pa_in).max()))[:, amplifier_terms]
-    adjoint, rest = amplifier.conj().T, np.column_stack([shapes, whole.pa_out[rows]])
-    rest -= amplifier @ np.linalg.lstsq(adjoint @ amplifier, adjoint @ rest, 1e-11)[0]
+    rest = np.column_stack([shapes, whole.pa_out[rows]])
+    rest -= amplifier @ np.linalg.lstsq(gram_matrix(amplifier), amplifier.conj().T @ rest, 1e-11)[0]
     own, target, total = rest[:, :-1], rest[:, -1], power(whole.pa_out[rows])
 
     has_dc, has_image = (power(own[:, k]) > _OWN_SHARE * power(shapes[:, k]) for k in (0, 1))
@@ -77,7 +77,10 @@ def _fitted(whole: Split, carrier: Complex, mirror: Complex, amplifier_terms: sl
     if not kept.any():
         return None, Faults()
     weights = np.zeros(len(kept), complex)
-    weights[kept] = np.linalg.lstsq(own[:, kept], target)[0]
+    # The mirror of an image is the signal. Taps must have a price, or huge ones would cancel the output itself.
+    price = np.linalg.norm(target - own[:, kept] @ np.linalg.lstsq(own[:, kept], target)[0])
+    priced = np.vstack([own, price * np.column_stack([np.zeros(5), taps.T])])
+    weights[kept] = np.linalg.lstsq(priced[:, kept], np.pad(target, (0, 5)))[0]
     found = ndimage.convolve1d(mirror, weights[1:] @ taps, mode="wrap") + weights[0] * carrier
     total = max(power(whole.pa_out[rows] - found[rows]), 1e-3 * total)
     return found, Faults(power(shapes[:, 0] * weights[0]) / total, power(shapes[:, 1:] @ weights[1:]) / total)
