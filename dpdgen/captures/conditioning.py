@@ -165,9 +165,9 @@ def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
 
 
 def _as_read(pair: Pair) -> Aligned:
-    size = min(len(recording.samples) for recording in pair)
-    x, y = (recording.samples[:size] for recording in pair)
-    return Aligned(Split(x, y), size, shows_memory(x))
+    """Lengths differ only where alignment failed. The whole input then stays, since a part of it may be silent."""
+    x, y = (recording.samples for recording in pair)
+    return Aligned(Split(x, y if len(y) == len(x) else np.resize(y, len(x))), min(len(x), len(y)), shows_memory(x))
 
 
 def _align(pair: Pair, rate: float, precedent: Precedent | None = None) -> Aligned | None:

@@ -41,7 +41,8 @@ class Drift:
     def turn(self, samples: int) -> Complex:
         """The factor that removes it."""
         result = np.interp(np.arange(samples), self.times, self.phase) * -1j
-        return np.exp(result, out=result)
+        np.exp(result, out=result)
+        return result
 
 
 def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None:

@@ -118,7 +118,7 @@ def _norms(x: Real | Complex, y: Real | Complex) -> float:
 def _ripple(samples: Complex) -> Real:
     """The envelope without its slow part, which bursts and power steps would otherwise dominate."""
     envelope = np.abs(samples)
-    envelope = (envelope / envelope.max()).astype(np.float32)
+    envelope = (envelope / (envelope.max() or 1)).astype(np.float32)
     return np.asarray(envelope - ndimage.uniform_filter1d(envelope, 512))
 
 

@@ -29,6 +29,7 @@ CROWDED = ofdm(12_000, bandwidth_hz=1e9).samples
 BAD = {
     "another waveform": ("unrelated", X, received(qam(12_000, seed=1).samples)),
     "noise only": ("unrelated", X, Y - received(X, delay=12.3, snr_db=300)),
+    "shorter than the input's silence": ("unrelated", X * (np.arange(12_000) > 6000), Y[:3000]),
     "constant output": ("unrelated", X, np.ones_like(X)),
     "clipped I and Q": ("clipped", X, clipped(Y)),
     "clipped 8-bit counts": ("clipped", X, np.round(clipped(Y) * 127 / np.abs(clipped(Y).real).max())),
