@@ -60,7 +60,8 @@ def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None
     ramp = np.linspace(-0.5, 0.5, len(times))[:, None]
     phase, memory = blocks.refined(line, ramp)
     own = _amplifiers_own(memory)
-    if memory > _MOST_MEMORY:  # as in a lone burst, where slow memory can imitate a turn; only its size then tells
+    # In a lone burst slow memory can imitate a turn, and then only the size tells which it is.
+    if memory > _MOST_MEMORY or (blocks.rms(phase) < own and blocks.rms(line) > _MOST_MEMORY):
         phase, own = blocks.refined(line, ramp, with_memory=False)[0], _MOST_MEMORY
     sums, error = blocks.against_fit(phase)
     wander = 0.0

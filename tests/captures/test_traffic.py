@@ -52,6 +52,13 @@ def test_a_real_offset_or_wander_is_found_beside_slow_memory(offset_hz, wander_r
     assert nmse_db(capture.first.pa_out, y * least_squares_gain(y, capture.first.pa_out)) < (-25 if wander_rad else -44)
 
 
+@pytest.mark.parametrize("turns", [0.07, 0.15])
+def test_a_slow_turn_in_a_lone_burst_is_not_put_down_to_slow_memory(turns):
+    x = slotted(traffic(16_000), np.arange(8) == 5)
+    capture = captured(x, with_slow_memory(MEMORYLESS, 3000)(x), offset_hz=turns / 2000 * RATE)
+    assert capture.frequency_offset_hz * 2000 / RATE == pytest.approx(turns, abs=0.02)
+
+
 TONES = {
     "ramp": np.linspace(0, 1, len(TIME)) * np.exp(-0.23j * TIME),
     "up and down": (1 - np.abs(TIME / 8000 - 1)) + 0j,
