@@ -20,7 +20,7 @@ from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import load_model
 from dpdgen.models.wiring import flow_of
 from dpdgen.tools import require
-from dpdgen.verification.stimuli import held_out_samples
+from dpdgen.verification.stimuli import wanted_samples
 
 SAMPLES = 1 << 19
 FLAGS = ["-std=c99", "-O3", "-march=native"]
@@ -71,7 +71,7 @@ def main():
     print("model                  FLOPs   C MS/s  reloadable   onnxruntime (block)  ratio  target")
     for path in map(Path, sys.argv[1:]):
         model = load_model(path)
-        samples = np.resize(held_out_samples(model), (SAMPLES, 2))
+        samples = np.resize(wanted_samples(model), (SAMPLES, 2))
         fixed, reloadable = (c_rate(lower(model, loadable), samples) for loadable in (False, True))
         peer, block = onnxruntime_rate(model, samples)
         print(

@@ -40,7 +40,7 @@ if __name__ == "__main__":
         for name, amplifier in SIMULATED_AMPLIFIERS.items():
             for waveform in (qam, ofdm) if learning == "direct" else (qam,):
                 capture = simulated_capture(name, snr_db=SNR_DB, waveform=waveform(seed=0))
-                model = dpdgen.train(capture, learning=learning)
+                model = dpdgen.train(capture, learning=learning, correct_modulator=name == "iq-imbalance")
                 full = waveform(32_000, seed=99).samples * model.clamp * model.lsb
                 pairs = [before_and_after(model, amplifier, x) for x in (full, full / 2, full / 10, bursts(full))]
                 gains.append(pairs[0][0] - pairs[0][1])

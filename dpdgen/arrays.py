@@ -21,3 +21,9 @@ def delayed(signal: NDArray[Any], samples: int) -> NDArray[Any]:
     else:
         result[:samples] = signal[-samples:]
     return result
+
+
+def around_peak(signal: Complex, samples: int) -> slice:
+    """That many samples, or all there are, with the highest peak as near their middle as the ends allow."""
+    start = max(min(int(np.abs(signal).argmax()) - samples // 2, len(signal) - samples), 0)
+    return slice(start, min(start + samples, len(signal)))

@@ -47,6 +47,6 @@ NETWORKS = {
 def handmade_model(kind="small"):
     waveform = qam(4096)
     x = 2.5 * waveform.samples
-    excerpt = Excerpt(x, 10j * x * np.exp(0.02j * np.abs(x) ** 2) / (1 + 0.03 * np.abs(x) ** 2))
+    excerpt = Excerpt(x, 10j * x * np.exp(0.02j * np.abs(x) ** 2) / (1 + 0.03 * np.abs(x) ** 2), x)
     model = Predistorter(kind, NETWORKS[kind], 2.5 / PEAK_STEPS, 29000, PEAK_STEPS, 9j, waveform.channel, excerpt)
     return quantise_to_match(model, x, -55)

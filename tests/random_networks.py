@@ -39,5 +39,5 @@ def random_network(seed, activations=("relu", "tanh", "sigmoid"), carriers=("tap
 def model_around(network, clamp=29000, limit=PEAK_STEPS):
     """Its excerpt peaks at 1 in capture units, which is `PEAK_STEPS`."""
     waveform = qam(2048)
-    excerpt = Excerpt(waveform.samples, waveform.samples)
+    excerpt = Excerpt(waveform.samples, waveform.samples, waveform.samples)
     return Predistorter("random", network, 1 / PEAK_STEPS, clamp, limit, 1, waveform.channel, excerpt)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from radio import capture, traffic, true_leakage_db, warm
 
 import dpdgen
 from dpdgen.captures.capture import Capture, Split
@@ -49,6 +50,34 @@ def test_a_stored_search_resumes(tmp_path):
     stored = json.loads((FORMAT1 / "search.json").read_text())["front"]
     best = min(point.nmse_db for point in fronts.front if point.family == "best")
     assert fronts.trials == 5 and best == pytest.approx(min(p["nmse_db"] for p in stored if p["family"] == "best"))
+
+
+def test_a_stored_search_resumes_on_its_files_although_they_are_now_conditioned_otherwise(tmp_path):
+    storage = str(shutil.copy(FORMAT1 / "radio/study.db", tmp_path))
+    options = {"storage": storage, "learning": "indirect", "families": ["mp"], "max_flops": 80, "memory": 8}
+    pa_in, pa_out = np.load(FORMAT1 / "radio/capture.npy")
+    noisy = pa_out + 0.03 * pa_out.std() * np.random.default_rng(0).normal(size=len(pa_out))
+    with pytest.raises(dpdgen.InputError, match="different data"):
+        dpdgen.search(dpdgen.load_capture(pa_in=pa_in, pa_out=noisy, sample_rate=4e8), tmp_path / "out", **options)
+    same = dpdgen.load_capture(pa_in=pa_in, pa_out=pa_out, sample_rate=4e8)
+    fronts = dpdgen.search(same, tmp_path / "out", trials=3, **options)
+    stored = json.loads((FORMAT1 / "radio/search.json").read_text())["front"]
+    assert fronts.trials == 3
+    assert fronts.front[-1].nmse_db == pytest.approx(stored[-1]["nmse_db"], abs=1)
+    assert dpdgen.load(tmp_path / "out" / fronts.front[-1].file).record.nmse_db.validation == pytest.approx(
+        fronts.front[-1].nmse_db, abs=0.01
+    )
+
+
+def test_a_stored_reloadable_design_takes_its_stored_refit_and_a_new_one(tmp_path):
+    design = shutil.copytree(FORMAT1 / "radio/design", tmp_path / "design")
+    stored = json.loads((FORMAT1 / "radio/weights.json").read_text())
+    assert dpdgen.weights_image(FORMAT1 / "radio/refit.dpd", design).model_dump(mode="json") == stored
+    assert dpdgen.verify(design, samples=500, weights=FORMAT1 / "radio/weights.json").passed
+    x = traffic(3)
+    refit = dpdgen.train(capture(x, warm(x)), like=design / "model.dpd")
+    assert true_leakage_db(refit, warm, 0.95 * x) < true_leakage_db(design / "model.dpd", warm, 0.95 * x) - 8
+    assert dpdgen.weights_image(refit, design).design_id == stored["design_id"]
 
 
 def test_the_committed_example_is_current(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpdgen.arrays import Complex
 from dpdgen.captures.alignment import is_same_rate
-from dpdgen.captures.reading import read_waveform, split_spec
+from dpdgen.captures.reading import Recording, read_waveform, split_spec
 from dpdgen.captures.writing import check_waveform_path, waveform_files, write_waveform
 from dpdgen.errors import InputError, path_errors
 from dpdgen.features.dictionary import MAX_MEMORY
@@ -69,20 +69,21 @@ def apply(
             f"{recording.name} is sampled at {recording.sample_rate_hz:.9g} Hz, but the model works at {rate:.9g} Hz. "
             "Resample the waveform, or train at its rate."
         )
-    applied = _levels(model, recording.samples)
+    applied = _levels(model, recording)
     pa_in = predistort(model, recording.samples, engine, loop=loop)
     with step("Writing the waveform"):
         write_waveform(out, pa_in, rate, peak=(model.limit or FULL_SCALE) * model.lsb)
     return applied
 
 
-def _levels(model: Predistorter, wanted: Complex) -> Applied:
+def _levels(model: Predistorter, recording: Recording) -> Applied:
     """A file does not say whether it is in the capture's units, so its level is the only sign."""
+    wanted = recording.samples
     level, trained = np.abs(wanted), (model.clamp or FULL_SCALE) * model.lsb
     clamped = int(np.count_nonzero(level > trained + model.lsb)) if model.clamp else 0
     peak = float(level.max())
     scale = f"It peaks at {peak:.4g}, and the model was trained up to {trained:.4g}, in the units of the PA input."
-    warnings = []
+    warnings = list(recording.notes)
     if clamped:
         warnings.append(f"{clamped:,} samples were clamped, which distorts the waveform. {scale} Lower its level.")
     if 0 < peak < trained * 10 ** (_QUIET_DB / 20):

@@ -12,7 +12,7 @@ from dpdgen.backends.manifest import FORMAT_VERSION, MANIFEST, MODEL, Manifest
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
 from dpdgen.backends.onnx_float import emit_onnx_float
 from dpdgen.backends.verilog.emit import emit_verilog
-from dpdgen.errors import path_errors
+from dpdgen.errors import CheckError, path_errors
 from dpdgen.files import holding, replace_folder
 from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import load_model, model_bytes
@@ -25,7 +25,7 @@ from dpdgen.resources.estimate import estimate
 from dpdgen.verification.comparison import as_cases
 from dpdgen.verification.reference import OnnxStream
 from dpdgen.verification.simulators import vector_files
-from dpdgen.verification.stimuli import held_out_samples, stimuli
+from dpdgen.verification.stimuli import stimuli, wanted_samples
 
 _VECTOR_SAMPLES = 2000  # for the test benches that ship in the folder
 _HLS_VECTORS = "bursts at other levels"
@@ -33,8 +33,15 @@ _HLS_VECTORS = "bursts at other levels"
 
 @dataclass(frozen=True)
 class Design:
+    """`harm` says what its model is predicted to make worse. Only one from a search or an earlier release has any."""
+
     folder: Path
     manifest: Manifest
+    harm: str = ""
+
+    def require(self) -> None:
+        if self.harm:
+            raise CheckError(f"Do not use this design. It is predicted to make the amplifier worse, {self.harm}.")
 
     @property
     def latency_cycles(self) -> int:
@@ -80,6 +87,7 @@ def generate(model: Predistorter | Path | str, out: Path | str, **options: Any) 
             hardware=hardware,
             lsb=model.lsb,
             limit=model.limit,
+            rated_rms=model.rated_rms,
             lookahead=model.lookahead,
             memory=graph.memory,
             latency_cycles=rtl.latency_cycles,
@@ -90,7 +98,7 @@ def generate(model: Predistorter | Path | str, out: Path | str, **options: Any) 
         )
         fixed_onnx = emit_onnx_fixed(graph, name)
         reference = OnnxStream(fixed_onnx, graph.memory, "the integer ONNX file")
-        streams = stimuli(graph, held_out_samples(model), _VECTOR_SAMPLES)
+        streams = stimuli(graph, wanted_samples(model), _VECTOR_SAMPLES)
         cases = as_cases(graph, streams, [reference.run(stream) for stream in streams.values()])
         bursts = next(case for case in cases if case.name == _HLS_VECTORS)
         hls = emit_hls(graph, hardware, bursts.samples, bursts.expected, notes)
@@ -106,4 +114,4 @@ def generate(model: Predistorter | Path | str, out: Path | str, **options: Any) 
             **vector_files(cases),
         }
         replace_folder(folder, files)
-    return Design(folder, manifest)
+    return Design(folder, manifest, model.record.prediction.harm if model.record.prediction else "")

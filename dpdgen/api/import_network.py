@@ -20,18 +20,19 @@ from dpdgen.arrays import Complex, Real
 from dpdgen.captures import gain
 from dpdgen.captures.behaviour import REACH, Behaviour
 from dpdgen.captures.capture import Capture
-from dpdgen.errors import CheckError, InputError
+from dpdgen.errors import CheckError, InputError, path_errors
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.file import check_model_path, save_model
 from dpdgen.models.network_inputs import Conventions, parse_inputs
 from dpdgen.models.onnx_import import input_port, read_layers, sample_shape
 from dpdgen.models.predistorter import FULL_SCALE, MIN_RADIUS, PEAK_STEPS, Predistorter
-from dpdgen.models.record import Excerpt, Record
+from dpdgen.models.record import Record
 from dpdgen.progress import step
 from dpdgen.signals.metrics import inband_evm_db, nmse_db
-from dpdgen.training.excerpts import excerpt, unbroken
+from dpdgen.training.excerpts import excerpt, kept_signals
 from dpdgen.training.quantisation import quantise_to_match
+from dpdgen.training.wanted import captured_input
 
 if TYPE_CHECKING:
     import torch
@@ -130,6 +131,7 @@ def _doubts(model: Predistorter, capture: Capture, peak: float, limit: float) ->
         )
 
 
+@path_errors()
 def import_network(
     network: "str | os.PathLike[str] | torch.nn.Module",
     inputs: str,
@@ -170,8 +172,8 @@ def import_network(
             f"The network has {len(weights.weights):,} weights; from 1 to {MAX_WEIGHTS:,} can be imported."
         )
 
-    test = unbroken(capture.test)
-    kept = Excerpt(test.pa_in, test.pa_out)
+    rated = captured_input(capture)
+    kept = kept_signals(capture, rated.samples)
     aim = gain.target_gain(capture, target_gain)
     model = Predistorter("imported", weights, lsb, clamp, PEAK_STEPS, aim, capture.channel, kept)
     if nmse_db(evaluate(model, signal), wanted) > _SAME_DB:
@@ -204,6 +206,7 @@ def import_network(
         options=options,
         command=command,
         versions=versions,
+        rated_rms=rated.rms,
     )
     model = replace(model, limit=limit_steps, record=record)
     if out is not None:

@@ -9,16 +9,20 @@ from typing import Any
 
 import sqlalchemy
 
+from dpdgen.api.train import prepared
 from dpdgen.captures.capture import Capture
+from dpdgen.captures.loading import Signal
 from dpdgen.errors import CheckError, InputError, path_errors
 from dpdgen.files import holding, update_folder
 from dpdgen.models.file import model_bytes
 from dpdgen.progress import step
 from dpdgen.report.fronts import fronts_picture
 from dpdgen.training.options import Options
+from dpdgen.training.setting import Setting
 from dpdgen.training.study import Search, pareto_front
 from dpdgen.training.trainer import Trainer
 from dpdgen.training.trials import FAMILIES
+from dpdgen.training.wanted import read_wanted
 
 MAX_TRIALS = 100_000
 _COSTS = ("flops", "parameters")
@@ -26,7 +30,10 @@ _COSTS = ("flops", "parameters")
 
 @dataclass(frozen=True)
 class FrontPoint:
-    """A model on its family's front. `on_flops_front` and `on_parameters_front` compare all families."""
+    """A model on its family's front. `on_flops_front` and `on_parameters_front` compare all families.
+
+    With `does_harm`, it is predicted to make ACLR or EVM worse, however well it fits.
+    """
 
     family: str
     flops: int
@@ -36,6 +43,7 @@ class FrontPoint:
     on_flops_front: bool
     on_parameters_front: bool
     file: str
+    does_harm: bool
 
 
 @dataclass(frozen=True)
@@ -70,12 +78,10 @@ def _publish(search: Search, folder: Path, command: str) -> Fronts:
             others = {family: curve for family, curve in curves["flops"].items() if curve}
             record = replace(model.record, curve=others.pop(found.family), baselines=others, command=command)
             files[name] = model_bytes(replace(model, record=record))
-            point, by_flops, by_parameters = found.point, *(found in front for front in overall)
-            points.append(
-                FrontPoint(
-                    found.family, point.flops, point.ops, point.parameters, point.nmse_db, by_flops, by_parameters, name
-                )
-            )
+            point, (by_flops, by_parameters) = found.point, (found in front for front in overall)
+            does_harm = bool(record.prediction and record.prediction.harm)
+            costs = point.flops, point.ops, point.parameters
+            points.append(FrontPoint(found.family, *costs, point.nmse_db, by_flops, by_parameters, name, does_harm))
             update(len(points) / len(chosen))
     found_fronts = Fronts(len(results), tuple(points))
     files["pareto.csv"] = found_fronts.csv()
@@ -94,6 +100,7 @@ def search(
     study: str = "dpdgen",
     families: Sequence[str] = ("best", "paper", "pnn", "mp", "gmp"),
     max_flops: int = 1500,
+    wanted: Signal | None = None,
     command: str = "",
     **options: Any,
 ) -> Fronts:
@@ -105,8 +112,9 @@ def search(
         raise InputError(f"--families must name some of {', '.join(FAMILIES)}, not {','.join(families)!r}.")
     if not 1 <= trials <= MAX_TRIALS:
         raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}, not {trials:,}.")
-    Options(max_flops=max_flops)
-    folder, trainer = Path(out), Trainer(capture, Options(recipe="best", model="pnn", **options))
+    capture, chosen = prepared(capture, Options(recipe="best", model="pnn", max_flops=max_flops, **options))
+    signal = None if wanted is None else read_wanted(wanted, capture.channel)
+    folder, trainer = Path(out), Trainer(Setting(capture, chosen, signal))
     with holding(folder, "search"):
         update_folder(folder, "search", {})
         if storage is None or "://" not in storage:

@@ -39,6 +39,7 @@ def select(
         check_file(Path(out), _KIND)
     ahead = default_lookahead(memory) if lookahead is None else lookahead
     dictionary = Dictionary(memory, order, ahead, iq_products, carrier_phase)
+    capture = capture.for_training(correct_modulator=False)
     wanted_gain, peak = gain.target_gain(capture, target_gain), np.abs(capture.train.pa_in).max()
 
     def post_inverse(split: Split) -> tuple[Complex, Complex, Mask]:

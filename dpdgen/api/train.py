@@ -1,5 +1,7 @@
 """`dpdgen train`."""
 
+import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,15 +10,20 @@ import numpy as np
 
 from dpdgen.arrays import Complex
 from dpdgen.captures.capture import Capture
-from dpdgen.errors import InputError
+from dpdgen.captures.loading import Signal
+from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.files import keep_earlier
 from dpdgen.models.file import check_model_path, load_model, save_model
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.training.goals import choose
 from dpdgen.training.options import Options
+from dpdgen.training.refit import refit
+from dpdgen.training.setting import Setting
 from dpdgen.training.trainer import Trainer
+from dpdgen.training.wanted import read_wanted
 
-_INHERITED = ("model", "recipe", "learning", "target_gain", "adjacent_weight")
+_INHERITED = ("model", "recipe", "learning", "target_gain", "adjacent_weight", "correct_modulator")
 
 
 def _checked(amplifier: Amplifier) -> Amplifier:
@@ -32,40 +39,68 @@ def _checked(amplifier: Amplifier) -> Amplifier:
     return call
 
 
-def _refit(capture: Capture, like: Predistorter, amplifier: Amplifier | None, given: dict[str, Any]) -> Predistorter:
-    if extra := sorted(given.keys() - {"learning", "target_gain", "adjacent_weight", "seed"}):
-        raise InputError(f"--like keeps the model's structure, so leave out --{extra[0].replace('_', '-')}.")
+def _is_gain_of(model: Predistorter, choice: str | complex) -> bool:
+    with suppress(ValueError):
+        return math.isclose(abs(complex(choice)), abs(model.target_gain), rel_tol=0.01)
+    return choice == model.record.options.get("target_gain")
+
+
+def _refit_options(like: Predistorter, given: dict[str, Any]) -> Options:
     inherited: dict[str, Any] = {name: value for name, value in like.record.options.items() if name in _INHERITED}
-    trainer = Trainer(capture, Options(**(inherited | given)), amplifier, like.lsb)
-    model = trainer.refitted(like)
-    return trainer.recorded(model, [model.network])
+    if "target_gain" in given and not _is_gain_of(like, given.pop("target_gain")):
+        raise InputError(f"--like keeps the model's gain of {abs(like.target_gain):.4g}, so leave out --target-gain.")
+    if extra := sorted(given.keys() - {"learning", "adjacent_weight", "seed", "correct_modulator"}):
+        raise InputError(f"--like keeps the model's structure, so leave out --{extra[0].replace('_', '-')}.")
+    return Options(**(inherited | given))
 
 
+def prepared(capture: Capture, options: Options) -> tuple[Capture, Options]:
+    """The modulator's faults are corrected if the user says so, or if the capture shows them to be its own."""
+    capture = capture.for_training(options.correct_modulator)
+    return capture, replace(options, correct_modulator=options.correct_modulator or capture.shows_modulator)
+
+
+@path_errors()
 def train(
     capture: Capture,
     out: Path | str | None = None,
     *,
     amplifier: Amplifier | None = None,
     like: Predistorter | Path | str | None = None,
+    wanted: Signal | None = None,
     command: str = "",
     **options: Any,
 ) -> Predistorter:
     """Fit a predistorter, choose its word lengths, and save it to `out` if that is given.
 
     `options` are the fields of `Options`. `amplifier` stands in for the model that would be fitted to the
-    capture. `like` refits another model's structure and formats. `command` is kept for the report.
+    capture. `like` refits another model's weights. `wanted` is the signal that the radio is to send.
+    `command` is kept for the report.
     """
     given = {name: value for name, value in options.items() if value is not None}
     amplifier = None if amplifier is None else _checked(amplifier)
     if out is not None:
         check_model_path(Path(out))
-    if like is not None:
-        model = _refit(capture, like if isinstance(like, Predistorter) else load_model(like), amplifier, given)
+    if like is not None and capture.is_demo:
+        raise InputError("A refit needs a new capture of the amplifier. Name it as DATA, or with --pa-in and --pa-out.")
+    earlier = like if like is None or isinstance(like, Predistorter) else load_model(like)
+    capture, chosen = prepared(capture, _refit_options(earlier, given) if earlier else Options(**given))
+    signal = None if wanted is None else read_wanted(wanted, (earlier or capture).channel)
+    capture = replace(capture, corrections=capture.corrections + (signal.notes if signal else ()))
+    if earlier:
+        model = refit(earlier, capture, chosen, signal, amplifier)
     else:
-        trainer = Trainer(capture, Options(**given), amplifier)
+        trainer = Trainer(Setting(capture, chosen, signal), amplifier)
         network, others = choose(trainer)
         model = trainer.recorded(trainer.quantised(network), [network, *others])
+    if model.record.prediction and (harm := model.record.prediction.harm):
+        raise CheckError(
+            f"This model is predicted to make the amplifier worse, {harm} (simulated), so it was not written. "
+            "Try the default model and learning or a larger budget, and keep the wanted signal within the captured "
+            "range."
+        )
     model = replace(model, record=replace(model.record, command=command))
     if out is not None:
+        keep_earlier(like, out)
         save_model(model, Path(out))
     return model

@@ -18,7 +18,7 @@ from dpdgen.verification.comparison import compare_back_ends, read_onnx
 from dpdgen.verification.floating import compare_with_float
 from dpdgen.verification.result import Verification
 from dpdgen.verification.simulators import Simulator
-from dpdgen.verification.stimuli import held_out_samples, stimuli
+from dpdgen.verification.stimuli import stimuli, wanted_samples
 
 VERDICT = "verification.json"
 DEFAULT_SAMPLES, MIN_SAMPLES, MAX_SAMPLES = 20_000, 500, 20_000_000
@@ -71,7 +71,7 @@ def _compare(
             image.check(graph, manifest.design_id, folder)
         memory = max(manifest.memory, graph.memory)
         fixed, floating = (read_onnx(folder, hardware.name, kind, memory) for kind in ("fixed", "float"))
-        capture = held_out_samples(model)
+        capture = wanted_samples(model)
         float_db, failures = compare_with_float(model, fixed, floating, capture)
     stated = (manifest.lsb, manifest.limit, manifest.lookahead, manifest.lanes)
     if stated != (model.lsb, model.limit, model.lookahead, hardware.lanes):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 from dpdgen.backends.hardware import Hardware
 from dpdgen.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 MODEL = "model.dpd"
 
@@ -19,6 +19,7 @@ class _Versioned(BaseModel):
 class Manifest(_Versioned):
     """`lsb` is in capture units and `limit` in steps. An output depends on `memory` earlier inputs.
 
+    `rated_rms` is the RMS of the wanted signal, in capture units, at which the model's figures hold.
     `estimate` and `estimate_by_stage` count lut, ff, dsp and bram.
     """
 
@@ -27,6 +28,7 @@ class Manifest(_Versioned):
     hardware: Hardware
     lsb: float = Field(gt=0, allow_inf_nan=False)
     limit: int | None
+    rated_rms: float | None = None
     lookahead: int
     memory: int = Field(ge=0)
     latency_cycles: int

@@ -151,7 +151,11 @@ def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
     before, after = _regrowth_db(figures.input_spectrum, band), _regrowth_db(figures.output_spectrum, band)
     if before < max(after + 3, -70) or figures.nonlinear_db < -55:
         return
-    if figures.compression_db < -0.1:
+    # A Doherty's gain rises too. But noise is the mark of a receiver, so it tells which signal was recorded.
+    floors = [
+        np.quantile(s.density, 0.25) / s.density.mean() for s in (figures.input_spectrum, figures.output_spectrum)
+    ]
+    if figures.compression_db < -0.1 and floors[1] < 2 * floors[0]:
         yield Finding(
             "reversed",
             True,

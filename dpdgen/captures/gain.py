@@ -1,6 +1,6 @@
 """The gain that the predistorted amplifier is to have."""
 
-import math
+import cmath
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import InputError
 
 
-def target_gain(capture: Capture, choice: str | float = "peak") -> complex:
-    """Output units per input unit. A named gain has the least-squares gain's phase; a number has none."""
+def target_gain(capture: Capture, choice: str | complex = "peak") -> complex:
+    """Output units per input unit. A named gain has the least-squares gain's phase; a number has its own."""
     phase = capture.gain / abs(capture.gain)
     if choice == "mean":
         return capture.gain
@@ -19,12 +19,12 @@ def target_gain(capture: Capture, choice: str | float = "peak") -> complex:
     if choice == "linear":
         return small_signal_gain(capture.train) * phase
     try:
-        number = float(choice)
-    except ValueError:
-        number = math.nan
-    if not (math.isfinite(number) and number > 0):
+        number = complex(choice)
+    except (TypeError, ValueError):
+        number = 0j
+    if not cmath.isfinite(number) or (number.real <= 0 and not number.imag):
         raise InputError(f"--target-gain is peak, mean, linear or a number above zero, not {choice!r}.")
-    return complex(number)
+    return number
 
 
 def peak_gain(split: Split) -> float:

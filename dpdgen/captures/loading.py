@@ -16,7 +16,7 @@ from dpdgen.captures.limits import MAX_SAMPLES
 from dpdgen.captures.opendpd import read_folder
 from dpdgen.captures.reading import Recording, Spec, centred, check_finite, read_pair, read_waveform
 from dpdgen.captures.simulated import simulated_pair
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, path_errors
 from dpdgen.progress import step
 
 Signal = Spec | Complex
@@ -32,6 +32,7 @@ class CaptureOptions(TypedDict, total=False):
     pa_out: Signal | Sequence[Signal] | None
     through: Signal | None  # the receiver's recording of the first input, with the amplifier bypassed
     sample_rate: float | None
+    default_sample_rate: float | None  # where neither a file nor `sample_rate` states one
     out_sample_rate: float | None  # of the output, where it differs
     bandwidth: float | None
     carriers: int | None
@@ -48,13 +49,18 @@ def load_capture(data: Data = None, *, check: bool = True, **options: Unpack[Cap
     return examined.accepted() if check else examined.capture
 
 
+@path_errors()
 def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
     """The same, but what the checks find is returned and not raised."""
     if unknown := options.keys() - CaptureOptions.__annotations__.keys():
         raise TypeError(f"Unknown capture options: {', '.join(sorted(unknown))}")
     aligning = options.get("align", True)
-    if data is None and aligning and all(value is None for name, value in options.items() if name != "align"):
-        demo = condition([_with_rates(simulated_pair(), None, None)], "simulated wideband amplifier")
+    if (
+        data is None
+        and aligning
+        and all(value is None for name, value in options.items() if name not in ("align", "default_sample_rate"))
+    ):
+        demo = condition([_with_rates(simulated_pair(), None, None, None)], "simulated wideband amplifier")
         return replace(demo, capture=replace(demo.capture, is_demo=True))
     paths = [data] if isinstance(data, str | os.PathLike) else list(data or ())
     inputs, outputs = _listed(options.get("pa_in")), _listed(options.get("pa_out"))
@@ -82,7 +88,7 @@ def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
     source = ", ".join(os.fspath(path) for path in paths) or ", ".join(f"{x.name} to {y.name}" for x, y in pairs)
 
     rates, through = (options.get("sample_rate"), options.get("out_sample_rate")), None
-    pairs = [_with_rates(pair, *rates) for pair in pairs]
+    pairs = [_with_rates(pair, *rates, options.get("default_sample_rate")) for pair in pairs]
     if (bypassed := options.get("through")) is not None:
         if not aligning:
             raise InputError("--through changes the output's samples, which --no-align forbids. Leave one out.")
@@ -117,12 +123,12 @@ def _recording(signal: Signal, name: str) -> Recording:
     return centred(Recording(np.asarray(signal, complex), name, is_real=not np.iscomplexobj(signal)))
 
 
-def _with_rates(pair: Pair, sample_rate: float | None, out_sample_rate: float | None) -> Pair:
+def _with_rates(pair: Pair, sample_rate: float | None, out_sample_rate: float | None, default: float | None) -> Pair:
     """Options fill in what the files do not say, and may not contradict them."""
     x, y = pair
-    rate = _rate(x, "--sample-rate", sample_rate, sample_rate)
+    rate = _rate(x, "--sample-rate", sample_rate, sample_rate or default)
     out_rate = _rate(y, "--out-sample-rate", out_sample_rate, rate)
-    rate = rate or (None if out_sample_rate else out_rate)
+    rate = rate or (None if out_sample_rate else out_rate) or default
     if rate is None:
         raise InputError(f"{x.name} does not state its sample rate. Give it in Hz with --sample-rate.")
     return replace(x, sample_rate_hz=rate), replace(y, sample_rate_hz=out_rate or rate)

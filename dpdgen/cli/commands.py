@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,7 +11,11 @@ from dpdgen.cli import text
 from dpdgen.cli.command import Result, command_line
 from dpdgen.cli.groups import Values
 
+if TYPE_CHECKING:
+    from dpdgen.captures.capture import Capture
+
 _DESIGN = Path("hdl_out/dpd")
+_HARM = "  (predicted to make ACLR or EVM worse)"
 _Model = Annotated[Path, Argument(metavar="FILE.dpd")]
 _ModelOut = Annotated[Path, Option("--out", metavar="FILE.dpd", help="The model file to write.")]
 _Design = Annotated[Path, Argument(metavar="DIR", help="A design folder.")]
@@ -26,6 +30,12 @@ def _holding_design(out: Path) -> AbstractContextManager[None]:
     return holding(out, "design")
 
 
+def _capture(data: Values, goal: Values) -> "Capture":
+    """A refit's files need not state their rate."""
+    rate = dpdgen.load(goal["like"]).channel.sample_rate_hz if "like" in goal else None
+    return dpdgen.load_capture(default_sample_rate=rate, **data)
+
+
 def run(
     data: Values, goal: Values, learning: Values, dictionary: Values, hardware: Values,
     out: _DesignOut = _DESIGN, simulator: _Simulator = "icarus",
@@ -33,7 +43,7 @@ def run(
     """Train, generate and verify in one go."""
     options = goal | learning | dictionary | hardware
     with _holding_design(out):
-        done = dpdgen.run(dpdgen.load_capture(**data), out, simulator=simulator, command=command_line(), **options)
+        done = dpdgen.run(_capture(data, goal), out, simulator=simulator, command=command_line(), **options)
     lines = [*text.model_lines(done.model), *text.design_lines(done.design)]
     lines += text.verification_lines(done.verification)
     return Result(done.summary(), lines, done.verification.require)
@@ -73,7 +83,7 @@ def select(
 
 def train(data: Values, goal: Values, learning: Values, dictionary: Values, out: _ModelOut) -> Result:
     """Fit a predistorter to a capture, and choose its word lengths."""
-    model = dpdgen.train(dpdgen.load_capture(**data), out, command=command_line(), **goal, **learning, **dictionary)
+    model = dpdgen.train(_capture(data, goal), out, command=command_line(), **goal, **learning, **dictionary)
     return Result(model.summary(), [*text.model_lines(model), text.row("Saved", str(out))])
 
 
@@ -93,7 +103,10 @@ def search(
         dpdgen.load_capture(**data), out, trials=trials, storage=storage, study=study, families=families.split(","),
         max_flops=max_flops, command=command_line(), **learning, **dictionary,
     )  # fmt: skip
-    rows = [f"{p.family:8}{p.flops:7}{p.parameters:12}{p.nmse_db:10.2f}  {p.file}" for p in found.front]
+    rows = [
+        f"{p.family:8}{p.flops:7}{p.parameters:12}{p.nmse_db:10.2f}  {p.file}" + _HARM * p.does_harm
+        for p in found.front
+    ]
     return Result(found.summary(), [f"{found.trials} trials, in {out}", "family    FLOPs  parameters   NMSE dB", *rows])
 
 
@@ -115,7 +128,7 @@ def generate(model: _Model, hardware: Values, out: _DesignOut = _DESIGN) -> Resu
     """Write a model's ONNX, C, HLS, Verilog and report."""
     with _holding_design(out):
         design = dpdgen.generate(model, out, **hardware)
-    return Result(design.summary(), [*text.design_lines(design)])
+    return Result(design.summary(), [*text.design_lines(design)], design.require)
 
 
 def verify(

@@ -26,6 +26,9 @@ def data(
     out_sample_rate: Annotated[float | None, Option(metavar="HZ", help="Of the output, if it differs.")] = None,
     bandwidth: Annotated[float | None, Option(metavar="HZ", help="Of all carriers. Default: measured.")] = None,
     carriers: Annotated[int | None, Option(help="Equal carriers that fill the bandwidth.")] = None,
+    through: Annotated[
+        str | None, Option(metavar="FILE", help="The receiver's recording of the input, with the PA bypassed.")
+    ] = None,
     no_align: Annotated[bool, Option("--no-align", help="The capture is aligned already.")] = False,
 ) -> Values:
     values = _given(locals())
@@ -35,6 +38,12 @@ def data(
 def learning(
     learning: Annotated[str | None, Option(metavar="direct|ilc|indirect", help="Default: direct.")] = None,
     target_gain: Annotated[str | None, Option(metavar="peak|mean|linear|NUMBER", help="Default: peak.")] = None,
+    wanted: Annotated[
+        str | None, Option(metavar="FILE", help="What the radio is to send. Default: the captured input.")
+    ] = None,
+    correct_modulator: Annotated[
+        bool, Option("--correct-modulator", help="The image and carrier leakage are the transmitter's.")
+    ] = False,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     fixed_loss: Annotated[float | None, Option(metavar="DB", help="Allowed to fixed point. Default: 0.2.")] = None,
     adjacent_weight: Annotated[float | None, Option(help="Of their error in direct learning. Default: 8.")] = None,
@@ -64,7 +73,7 @@ def goal(
     max_ops: Annotated[int | None, Option(help="A budget at DPD Arena's prices.")] = None,
     target_nmse: Annotated[float | None, Option(metavar="DB", help="The cheapest model that reaches it.")] = None,
     target_aclr: Annotated[float | None, Option(metavar="DB", help="The cheapest predicted to meet it.")] = None,
-    like: Annotated[str | None, Option(metavar="FILE.dpd", help="Refit this model's structure and formats.")] = None,
+    like: Annotated[str | None, Option(metavar="FILE.dpd", help="Refit this model's weights.")] = None,
     hidden: Annotated[str | None, Option(metavar="W,W,...", help="A dense network's layer widths.")] = None,
     keep: Annotated[int | None, Option(metavar="K", help="Features of the paper's network.")] = None,
 ) -> Values:

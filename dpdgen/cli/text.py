@@ -1,5 +1,6 @@
 """Results in words, for the terminal."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -40,14 +41,30 @@ def model_lines(model: "Predistorter") -> Iterator[str]:
     for label, scores in (("NMSE, float", record.nmse_db), ("NMSE, fixed point", record.fixed_nmse_db)):
         if scores:
             yield row(label, f"{scores.validation:.2f} dB validation, {scores.test:.2f} dB test (fitted)")
+    level = f"{model.rated_rms:.4g} RMS in PA-input units"
+    if model.clamp:
+        level += f", {20 * math.log10(model.clamp * model.lsb / model.rated_rms):.1f} dB below the clamp"
+    yield row("Rated level", level + "; the figures hold for the wanted signal at this level" * bool(record.prediction))
     if prediction := record.prediction:
         for label, figure, unit in (("ACLR", "aclr_db", "dBc"), ("EVM", "evm_db", "dB")):
-            value, is_bound = prediction.claim(figure)
-            after = f"{value:.1f} {unit}" + " or better, the PA model's resolution" * is_bound
-            yield row(label, f"{getattr(prediction.before, figure):.1f} {unit} without; with: {after} (simulated)")
-        yield row("Back-off", f"{prediction.backoff_db:.1f} dB below the capture's output power, for both")
+            yield row(label, _predicted(model, figure, unit))
+        side = "above" if prediction.backoff_db < -0.05 else "below"
+        yield row("Back-off", f"{abs(prediction.backoff_db):.1f} dB {side} the capture's output power, for both")
         if prediction.forward_nmse_db is not None:
             yield row("PA model", f"{prediction.forward_nmse_db:.1f} dB NMSE on the test split (fitted)")
+
+
+def _predicted(model: "Predistorter", figure: str, unit: str) -> str:
+    prediction = model.record.prediction
+    assert prediction
+    (value, is_bound), without = prediction.claim(figure), getattr(prediction.before, figure)
+    parts = [] if without is None else [f"{without:.1f} {unit} without"]
+    if prediction.old_weights and (old := prediction.claim(figure, prediction.old_weights))[0] is not None:
+        parts.append(f"old weights: {old[0]:.1f} {unit}" + " or better" * old[1])
+    if value is None:
+        return "; ".join([*parts, f"with: no figure, since {model.no_aclr_reason}"])
+    after = f"with: {value:.1f} {unit}" + " or better, the PA model's resolution" * is_bound
+    return f"{'; '.join([*parts, after])} (simulated)"
 
 
 def resources(counts: dict[str, int]) -> str:

@@ -150,6 +150,7 @@ class Bench:
                     "and that both instruments share a frequency reference."
                 )  # fmt: skip
             output, shows_modulator = loop
+            shows_modulator |= self.settings.learning.correct_modulator
             output = self._in_phase(played, output * 10 ** (self.settings.receiver.loss_from_pa_db / 20))
             found = None if shows_modulator else steady_faults(Split(played, output))[0]
             ambiguous = 0.0 if found is None else found

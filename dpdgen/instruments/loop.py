@@ -58,7 +58,14 @@ def learn(
     for number in range(1, (settings.iterations if settings.method == "indirect" else 1) + 1):
         if best is not None:
             data = _with_predistortion(bench, stimuli, capture, best)
-        trial = train(data, amplifier=amplifier, learning=settings.method, model=settings.model, max_flops=max_flops)
+        try:
+            trial = train(
+                data, amplifier=amplifier, learning=settings.method, model=settings.model, max_flops=max_flops
+            )
+        except CheckError:
+            if best is None:
+                raise
+            break  # a further pass that is predicted to do harm is not worth playing
         before, after = (
             p.aclr.worst_db for p in at_equal_power(bench, [best, trial], stimuli.validation, "validation")
         )

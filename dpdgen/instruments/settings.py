@@ -141,6 +141,7 @@ class LearningSettings(_Section):
         _ONE_OR_MORE,
     ] = [DEFAULT_FLOPS]
     iterations: Annotated[int, Field(ge=1, le=20)] = 3
+    correct_modulator: bool = False
 
     @model_validator(mode="after")
     def _only_indirect_iterates(self) -> Self:

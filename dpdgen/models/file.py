@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
+from dpdgen.arrays import Complex
 from dpdgen.errors import InputError
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.files import check_file, write_file
@@ -20,7 +21,7 @@ from dpdgen.models.record import Excerpt, Record
 from dpdgen.signals.channel import Channel
 
 FORMAT = "dpdgen model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_LINKS = 100_000
 MAX_DELAY = 4096
 MAX_POWER = 15
@@ -125,15 +126,27 @@ def _model(document: _Document, excerpt: Excerpt) -> Predistorter:
         raise ValueError("a neuron is not connected")
     if any(max(abs(f.integer), abs(f.fraction)) > 48 for f in (*formats.values(), *document.signal_formats.values())):
         raise ValueError("a word length is impossible")
-    signals = [signal for signal in vars(excerpt).values() if signal is not None]
-    if any(len(signal) != len(excerpt.pa_in) or not np.isfinite(signal).all() for signal in signals):
-        raise ValueError("its excerpt is incomplete")
+    for name, signal in vars(excerpt).items():
+        source = {"wanted": signal, "pa_in": signal, "pa_out": excerpt.pa_in, "change": excerpt.pa_in}.get(name)
+        if signal is not None and not (
+            len(signal) == len(excerpt.shown if source is None else source) and np.isfinite(signal).all()
+        ):
+            raise ValueError("its excerpt is incomplete")
+    if len(document.record.first_weights) not in (0, len(links)):
+        raise ValueError("its first weights are incomplete")
     tuned = replace(network, weights={link: entry.fixed_weight for link, entry in links.items()})
     return Predistorter(
         document.kind, network, document.lsb, document.clamp, document.limit,
         complex(*document.target_gain), document.channel, excerpt,
         FixedPoint(tuned, formats, document.signal_formats), document.record,
     )  # fmt: skip
+
+
+def _simulated_level(document: _Document, pa_in: Complex) -> float:
+    """Format 1 kept no wanted signal. Its figures were for the captured input, scaled from the limit to the clamp."""
+    if not (document.clamp and document.limit and document.record.prediction):
+        return 1.0
+    return document.clamp / max(document.limit, float(np.abs(pa_in).max()) / document.lsb)
 
 
 def _members(path: Path) -> dict[str, bytes]:
@@ -161,7 +174,10 @@ def load_model(path: Path | str) -> Predistorter:
                 f"{FORMAT_VERSION}. Install a newer dpdgen."
             )
         signals = {name.removesuffix(".c128"): np.frombuffer(data, "<c16") for name, data in members.items()}
-        return _model(_SCHEMA.validate_python(header), Excerpt(**signals))
+        document = _SCHEMA.validate_python(header)
+        if document.format_version == 1:
+            signals["wanted"] = signals["pa_in"] * _simulated_level(document, signals["pa_in"])
+        return _model(document, Excerpt(**signals))
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

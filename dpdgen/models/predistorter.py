@@ -1,5 +1,6 @@
 """The model as plain data. Training produces it; everything later only reads it."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,6 +8,7 @@ from dpdgen.models.cost import Cost, cost_of
 from dpdgen.models.network import Network
 from dpdgen.models.record import Excerpt, Record
 from dpdgen.signals.channel import Channel
+from dpdgen.signals.metrics import power
 
 FULL_SCALE = 32768
 """The number of steps that the network sees as 1.0."""
@@ -73,6 +75,18 @@ class Predistorter:
     def cost(self) -> Cost:
         return cost_of(self.network)
 
+    @property
+    def rated_rms(self) -> float:
+        """The RMS of the wanted signal, in PA-input units, at which the predicted figures hold."""
+        return self.record.rated_rms or math.sqrt(power(self.excerpt.wanted))
+
+    @property
+    def no_aclr_reason(self) -> str:
+        """Why a prediction has no ACLR, if it has none."""
+        if self.channel.has_adjacent_channels:
+            return "the wanted signal is too short to tell its carrier's edge from the adjacent channel"
+        return "the adjacent channels lie beyond the sampled span"
+
     def summary(self) -> dict[str, object]:
         """What `dpdgen train --json` prints."""
         scores, prediction = self.record.nmse_db, self.record.prediction
@@ -81,13 +95,16 @@ class Predistorter:
             "cost": vars(self.cost),
             "target_gain": [self.target_gain.real, self.target_gain.imag],
             "lookahead": self.lookahead,
+            "rated_rms": self.rated_rms,
+            "notes": list(self.record.corrections),
         }
         if prediction:
-            figures = {figure: prediction.claim(figure) for figure in ("aclr_db", "evm_db")}
+            figures, old = ("aclr_db", "evm_db"), prediction.old_weights
             summary["simulated"] = {
                 "without": {figure: getattr(prediction.before, figure) for figure in figures},
-                "with": {figure: value for figure, (value, _) in figures.items()},
-                "is_bound": {figure: bound for figure, (_, bound) in figures.items()},
+                "with": {figure: prediction.claim(figure)[0] for figure in figures},
+                "is_bound": {figure: prediction.claim(figure)[1] for figure in figures},
+                **({"old_weights": {figure: prediction.claim(figure, old)[0] for figure in figures}} if old else {}),
                 "backoff_db": prediction.backoff_db,
                 "forward_nmse_db": prediction.forward_nmse_db,
             }

@@ -17,7 +17,7 @@ from dpdgen.arrays import Complex
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.report.constellation import constellations
 from dpdgen.signals.channel import Channel
-from dpdgen.signals.metrics import channel_spectrum, least_squares_gain
+from dpdgen.signals.metrics import channel_spectrum, least_squares_gain, power
 
 _WANTED, _WITHOUT, _BACKED_OFF, _WITH = "#8a94a0", "#d1603d", "#7a4a2b", "#1b6ca8"
 _MOST_POINTS = 4000
@@ -48,17 +48,15 @@ class Plot:
 class _Trace:
     label: str
     colour: str
-    signal: Complex  # over its least-squares gain, so on the scale of the PA input
+    source: Complex
+    signal: Complex  # over its least-squares gain, so on the scale of `source`
 
 
-def _traces(model: Predistorter, *signals: tuple[str, str, Complex | None]) -> list[_Trace]:
-    """Those of the labelled, coloured signals that exist and follow the PA input."""
-    pa_in = model.excerpt.pa_in
-    return [
-        _Trace(label, colour, signal / least_squares_gain(pa_in, signal))
-        for label, colour, signal in signals
-        if signal is not None and np.vdot(pa_in, signal)
-    ]
+def _traces(source: Complex, label: str, colour: str, signal: Complex | None) -> list[_Trace]:
+    """One trace, or none if the signal is absent or does not follow its source."""
+    if signal is None or not np.vdot(source, signal):
+        return []
+    return [_Trace(label, colour, source, signal / least_squares_gain(source, signal))]
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
@@ -78,17 +76,18 @@ def _dots(axes: Axes, x: object, y: object, trace: _Trace, size: float = 2) -> N
     axes.plot(x, y, ".", ms=size, mew=0, alpha=0.6, color=trace.colour, label=trace.label, rasterized=True)  # type: ignore[arg-type]
 
 
-def _transfer_curves(pa_in: Complex, traces: list[_Trace]) -> Iterator[Plot]:
-    peak = np.abs(pa_in).max()
-    # Evenly in time, and all of the rare peaks, where the amplifier bends.
-    shown = np.union1d(np.arange(0, len(pa_in), len(pa_in) // _MOST_POINTS + 1), np.argsort(np.abs(pa_in))[-200:])
-    drive = np.abs(pa_in[shown]) / peak
+def _transfer_curves(traces: list[_Trace]) -> Iterator[Plot]:
+    peak = max(np.abs(trace.source).max() for trace in traces)
     amplitude, phase = (
         _axes("input amplitude / peak", y) for y in ("output amplitude / gain", "phase shift (degrees)")
     )
     for trace in traces:
+        x = trace.source
+        # Evenly in time, and all of the rare peaks, where the amplifier bends.
+        shown = np.union1d(np.arange(0, len(x), len(x) // _MOST_POINTS + 1), np.argsort(np.abs(x))[-200:])
+        drive = np.abs(x[shown]) / peak
         _dots(amplitude, drive, np.abs(trace.signal[shown]) / peak, trace)
-        turned = np.angle(trace.signal[shown] * pa_in[shown].conj(), deg=True)
+        turned = np.angle(trace.signal[shown] * x[shown].conj(), deg=True)
         _dots(phase, drive[drive > 0.08], turned[drive > 0.08], trace)
     yield _plot(amplitude, "AM/AM", "Each output is divided by its own least-squares gain.", "upper left")
     yield _plot(phase, "AM/PM", "Inputs below 8% of the peak are left out.", "lower right")
@@ -107,9 +106,10 @@ def frame_spectra(axes: Axes, channel: Channel) -> None:
 
 def _spectra(model: Predistorter, traces: list[_Trace]) -> Plot:
     channel, axes = model.channel, _axes("frequency offset (MHz)", "density (dB below the peak)")
-    traces = [*_traces(model, ("PA input", _WANTED, model.excerpt.pa_in)), *traces]
-    traces += _traces(model, ("simulated, no DPD, equal power", _BACKED_OFF, model.excerpt.before))
-    spectra = [channel_spectrum(trace.signal, channel) for trace in traces]
+    wanted = model.excerpt.shown
+    traces = [*_traces(wanted, "wanted signal", _WANTED, wanted), *traces]
+    traces += _traces(wanted, "simulated, no DPD, equal power", _BACKED_OFF, model.excerpt.before)
+    spectra = [channel_spectrum(trace.signal / np.sqrt(power(trace.source)), channel) for trace in traces]
     for trace, spectrum in zip(traces, spectra, strict=True):
         level = spectrum.density_db - spectra[0].density_db.max()
         axes.plot(spectrum.frequency_hz / 1e6, level, lw=0.8, ms=4, color=trace.colour, label=trace.label)
@@ -117,16 +117,16 @@ def _spectra(model: Predistorter, traces: list[_Trace]) -> Plot:
     axes.legend(loc="upper center", ncols=2, fontsize=8, columnspacing=1)
     caption = "The channel is shaded blue, and the adjacent channels amber."
     prediction = model.record.prediction
-    if prediction and prediction.resolution:
+    if prediction and prediction.resolution and prediction.resolution.aclr_db is not None:
         caption += f" The PA model resolves no leakage below {prediction.resolution.aclr_db:.0f} dBc."
     return _plot(axes, "Spectra", caption)
 
 
 def _constellation(model: Predistorter, traces: list[_Trace]) -> Iterator[Plot]:
-    found = constellations(model.excerpt.pa_in, [trace.signal for trace in traces], model.channel)
+    found = [(t, points) for t in traces for points in constellations(t.source, [t.signal], model.channel)]
     if found:
         axes = _axes("I", "Q")
-        for trace, points in zip(traces, found, strict=True):
+        for trace, points in found:
             _dots(axes, points.real, points.imag, trace, 3)
         axes.set(xlim=(-1.4, 2.88), ylim=(-1.4, 1.4), xticks=(-1, 0, 1), yticks=(-1, 0, 1))
         axes.legend(loc="upper right", markerscale=2, handletextpad=0, fontsize=7)
@@ -173,13 +173,12 @@ def _feature_map(model: Predistorter) -> Plot:
 
 def plots(model: Predistorter) -> list[Plot]:
     excerpt, record = model.excerpt, model.record
-    traces = _traces(
-        model, ("captured, no DPD", _WITHOUT, excerpt.pa_out), ("simulated, with DPD", _WITH, excerpt.after)
-    )
+    traces = _traces(excerpt.pa_in, "captured, no DPD", _WITHOUT, excerpt.pa_out)
+    traces += _traces(excerpt.shown, "simulated, with DPD", _WITH, excerpt.after)
     with matplotlib.rc_context(STYLE):
         found = []
         if traces:
-            found += [*_transfer_curves(excerpt.pa_in, traces), _spectra(model, traces)]
+            found += [*_transfer_curves(traces), _spectra(model, traces)]
             found += _constellation(model, traces)
         if record.curve or record.baselines:
             found.append(_cost_curve(model))

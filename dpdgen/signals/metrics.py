@@ -14,7 +14,7 @@ FLOOR_DB = -300.0  # stands for "exactly nothing", which JSON cannot hold as min
 _KAISER_BETA = 13.0  # side lobes near -100 dB, so a record need not loop
 _MAIN_LOBE_BINS = math.hypot(1, _KAISER_BETA / math.pi)  # from the window's centre to its first null
 _BINS_PER_CARRIER = 128  # the window's main lobe then fits in a guard band of 3.5% of a carrier
-_FLOOR_MARGIN_DB = 10.0  # the floor then moves a figure by at most 0.4 dB
+_FLOOR_SHARE = 0.1  # 10 dB below, the floor moves a figure by at most 0.4 dB
 LOWEST_ACLR_DB = -100.0  # the window's side lobes leak some 20 dB less than this
 _SAMPLES_PER_BLOCK = 1 << 20
 
@@ -88,40 +88,50 @@ def spectrum(signal: Complex, sample_rate_hz: float, bins: int = 2048) -> Spectr
     return Spectrum(fft.fftshift(fft.fftfreq(size, 1 / sample_rate_hz)), fft.fftshift(density))
 
 
-def _sides(measured: Spectrum, channel: Channel) -> tuple[Aclr, bool]:
-    """The ACLR that a spectrum shows, and whether the window's own leakage lies far enough below it.
+def _strongest_carrier(measured: Spectrum, channel: Channel) -> float:
+    low, width = channel.edges_hz[0], channel.carrier_hz
+    return max(measured.band_power(low + k * width, low + (k + 1) * width) for k in range(channel.carriers))
 
-    The window smears a carrier across the channel's edge by no more than its main lobe. So whatever that
-    strip holds beyond the next strip's share may be the window's.
-    """
-    (low, high), width = channel.edges_hz, channel.carrier_hz
-    lobe = _MAIN_LOBE_BINS * float(measured.frequency_hz[1] - measured.frequency_hz[0])
-    carrier = max(measured.band_power(low + k * width, low + (k + 1) * width) for k in range(channel.carriers))
-    sides, is_resolved = [], 4 * lobe <= width
-    for edge, outward in ((low, -1), (high, 1)):
-        near, next_, whole = (
-            measured.band_power(*sorted((edge + outward * start, edge + outward * stop))) / carrier
-            for start, stop in ((0, lobe), (lobe, 2 * lobe), (0, width))
-        )
-        sides.append(max(decibels(whole), LOWEST_ACLR_DB))
-        smear = max(near - next_, 0)
-        is_resolved &= decibels(smear) <= max(decibels(whole - smear), LOWEST_ACLR_DB) - _FLOOR_MARGIN_DB
-    return Aclr(sides[0], sides[1], max(sides)), is_resolved
+
+def _beside(measured: Spectrum, channel: Channel, start_hz: float, stop_hz: float) -> Real:
+    """The power from `start_hz` to `stop_hz` below the channel, and that above it, over the strongest carrier's."""
+    low, high = channel.edges_hz
+    sides = measured.band_power(low - stop_hz, low - start_hz), measured.band_power(high + start_hz, high + stop_hz)
+    return np.asarray(np.array(sides) / _strongest_carrier(measured, channel))
+
+
+def _as_aclr(sides: Real) -> Aclr:
+    lower_db, upper_db = (max(decibels(side), LOWEST_ACLR_DB) for side in sides)
+    return Aclr(lower_db, upper_db, max(lower_db, upper_db))
+
+
+def _main_lobe_hz(measured: Spectrum) -> float:
+    return _MAIN_LOBE_BINS * float(measured.frequency_hz[1] - measured.frequency_hz[0])
 
 
 def _resolved_spectrum(signal: Complex, channel: Channel) -> tuple[Spectrum, Aclr | None]:
-    """The shortest window that resolves the channel's edges is best, since it weighs the record most evenly."""
+    """A short window weighs the record evenly, but smears a carrier across the channel's edge by its main lobe.
+
+    So only that strip is measured with longer windows, until one smears little enough. Whatever a main lobe's
+    width beside the edge holds beyond the next such width counts as smear.
+    """
     bins = 2 ** math.ceil(math.log2(_BINS_PER_CARRIER * channel.sample_rate_hz / channel.carrier_hz))
     if len(signal) >= 16 * bins:  # long enough to look closer and still average over most of the record
         bins *= 4 if len(signal) >= 32 * bins else 2
+    measured = spectrum(signal, channel.sample_rate_hz, bins)
+    strip = _main_lobe_hz(measured)
+    if not (channel.has_adjacent_channels and measured.density.any() and 4 * strip <= channel.carrier_hz):
+        return measured, None
+    beyond = _beside(measured, channel, strip, channel.carrier_hz)
     while True:
-        measured = spectrum(signal, channel.sample_rate_hz, bins)
-        if not (channel.has_adjacent_channels and measured.density.any()):
+        lobe, sides = _main_lobe_hz(measured), beyond + _beside(measured, channel, 0, strip)
+        smear = _beside(measured, channel, 0, lobe) - _beside(measured, channel, lobe, 2 * lobe)
+        if np.all(smear <= _FLOOR_SHARE * np.maximum(sides - smear, 10 ** (LOWEST_ACLR_DB / 10))):
+            return measured, _as_aclr(sides)
+        if bins >= len(signal):
             return measured, None
-        leakage, is_resolved = _sides(measured, channel)
-        if is_resolved or bins >= len(signal):
-            return measured, leakage if is_resolved else None
         bins *= 2
+        measured = spectrum(signal, channel.sample_rate_hz, bins)
 
 
 def channel_spectrum(signal: Complex, channel: Channel) -> Spectrum:
@@ -160,7 +170,18 @@ def aclr(signal: Complex, channel: Channel) -> Aclr:
 def loop_aclr(loop: Complex, channel: Channel) -> Aclr:
     """Of one whole period of a signal that repeats. Its spectrum is lines, so no window and no floor arise."""
     frequency = fft.fftfreq(len(loop), 1 / channel.sample_rate_hz)
-    return _sides(Spectrum(fft.fftshift(frequency), fft.fftshift(np.abs(fft.fft(loop)) ** 2)), channel)[0]
+    lines = Spectrum(fft.fftshift(frequency), fft.fftshift(np.abs(fft.fft(loop)) ** 2))
+    return _as_aclr(_beside(lines, channel, 0, channel.carrier_hz))
+
+
+def added_leakage(error: Complex, signal: Complex, channel: Channel) -> Aclr | None:
+    """The ACLR that `error` would give `signal`, were that clean. None if the adjacent channels were not sampled."""
+    if not channel.has_adjacent_channels:
+        return None
+    wrong, whole = (spectrum(part, channel.sample_rate_hz) for part in (error, signal))
+    (low, high), width, carrier = channel.edges_hz, channel.carrier_hz, _strongest_carrier(whole, channel)
+    lower, upper = (decibels(wrong.band_power(edge, edge + width) / carrier) for edge in (low - width, high))
+    return Aclr(lower, upper, max(lower, upper))
 
 
 def inband_evm_db(measured: Complex, wanted: Complex, channel: Channel) -> float:

@@ -17,6 +17,7 @@ _ORDER, _TURN = 12, 0.8 * np.pi
 _SUPPLY_SAMPLES = (1.5, 4.0, 12.0, 36.0)  # time constants over which recent power moves the gain
 _TAP_SIZE, _TAP_DECAY = 0.05, 4.0  # the prior on a tap: its size near delay 0, and the delay at which that is a quarter
 _DISTRUST = 10.0  # what the model misses is no white noise, so a sample counts for less than one
+_LEAST_NOISE = 3e-6  # -55 dB; on a cleaner capture the filters would bend outside the band to fit what the model lacks
 _STEPS = 12
 
 
@@ -74,18 +75,21 @@ class BlockModel:
         return np.vstack([direct + mirror, shaped, outer, 1j * (direct - mirror), 1j * shaped, 1j * outer])
 
 
-def fit_block_model(pa_in: Complex, pa_out: Complex, usable: Mask) -> BlockModel:
+def fit_block_model(pa_in: Complex, pa_out: Complex, usable: Mask, has_memory: bool = True) -> BlockModel:
     """Gauss-Newton from a plain wire, with a prior that prefers short filters. The gain is about 1."""
     delays = np.array([*_INPUT_TAPS, *_OUTPUT_TAPS])
     sizes = np.where(delays == 0, 1e-5, _TAP_SIZE / (1 + np.abs(delays) / _TAP_DECAY) ** 2)
     terms = _ORDER + 1 + 2 * len(_SUPPLY_SAMPLES)
     sizes = np.insert(sizes, len(_INPUT_TAPS), [*(0.6 ** np.arange(_ORDER + 1)), *[0.05] * (terms - _ORDER - 1)])
+    if not has_memory:
+        is_static = np.insert(np.zeros(len(delays), bool), len(_INPUT_TAPS), np.arange(terms) <= _ORDER)
+        sizes = np.where(is_static, sizes, 1e-9)
     wire = np.insert(delays == 0, len(_INPUT_TAPS), np.arange(terms) == 0).astype(complex)
     model = BlockModel(wire, 1.1 * float(np.abs(pa_in).max()))
     error = (model(pa_in) - pa_out) * usable
     for _ in range(_STEPS):
         noise = float(np.vdot(error, error).real) / usable.sum()
-        prior = _DISTRUST * max(noise, 1e-9) / sizes**2
+        prior = _DISTRUST * max(noise, _LEAST_NOISE) / sizes**2
         jacobian = (model.jacobian(pa_in) * usable).view(np.float32)
         hessian = (jacobian @ jacobian.T).astype(float)
         hessian += np.diag(np.tile(prior, 2) + 1e-6 * hessian.diagonal())

@@ -22,7 +22,10 @@ _TABLE_ORDER = 6
 _NEW_NEURONS = 64
 _NOMINEES = 12
 _DICTIONARY_SAMPLES = 12288
-_LEAK_SHARE, _LEAK_FLOOR = 0.1, 10**-5.5  # of the loss and of the signal: less is taken for an offset of the receiver
+_LEAK_SHARE, _LEAK_FLOOR = (
+    0.1,
+    10**-5.5,
+)  # of the loss and of the signal: less does not pay for a carrier during silence
 
 Row = dict[Source, float]
 
@@ -46,10 +49,15 @@ def _envelopes(delays: Iterable[int], order: int) -> list[Feature]:
 class Candidates:
     """Every term vanishes with the input, through its carrier or, for even-order distortion, through its feature.
 
-    The one exception is a constant against leakage, offered only where that is plain to see.
+    An amplifier answers alike at every phase of its input; only a modulator or a receiver does not. So terms
+    that depend on that phase are offered only for a `modulator` at fault. Among them is the one exception, a
+    constant against leakage, offered only where that is plain to see.
     """
 
-    def __init__(self, task: Task, dictionary: Dictionary, activation: Activation, layers: int) -> None:
+    def __init__(
+        self, task: Task, dictionary: Dictionary, activation: Activation, layers: int, modulator: bool
+    ) -> None:
+        self.modulator = modulator
         self.task, self.dictionary, self.activation, self.layers = task, dictionary, activation, layers
         self.nominees: list[Feature] = []
         self._leaking = False
@@ -79,8 +87,9 @@ class Candidates:
         delays = self._delays(at, error)
         near = [delay for delay in _NEAR if delay in delays]
         tables: list[tuple[list[Target], list[Source]]] = []
-        self._leaking = self._leaks(at, error)
-        tables.append(([*_heads("tap", delays), *_heads("image", near), *_heads("one", [0])], [BIAS]))
+        self._leaking = self.modulator and self._leaks(at, error)
+        mirrored, constant = (near, [0]) if self.modulator else ([], [])
+        tables.append(([*_heads("tap", delays), *_heads("image", mirrored), *_heads("one", constant)], [BIAS]))
         if network.tabulated:
             used = [head for head in network.heads if head.carrier == "tap"]
             tables.append(([*dict.fromkeys([*_heads("tap", near), *used])], [*_envelopes(near, _TABLE_ORDER)]))
@@ -96,7 +105,7 @@ class Candidates:
             *_envelopes(far, 2),
             *_envelopes([0], _TABLE_ORDER),
             *((Factor(kind, delay),) for delay in (*near, *far) if delay for kind in ("re", "im")),
-            *((Factor(kind, delay),) for delay in near for kind in ("i", "q")),
+            *((Factor(kind, delay),) for delay in mirrored for kind in ("i", "q")),
         ]
         features = list(dict.fromkeys(features))
         new = self._neurons(at, features, rng) if self.layers else {}
@@ -104,8 +113,11 @@ class Candidates:
         tables.append(([*varying], [BIAS, *features, *network.neurons, *new]))
         tables.append(([head for power in range(1, _ORDER + 1) for head in _heads("tap", delays, power)], [BIAS]))
         tables.append((_heads("tap", delays), [*_envelopes([0], 2)]))
-        tables.append(([*_heads("tap", near), *_heads("image", near[2:5])], [*_envelopes(near, 2), *network.neurons]))
-        tables.append((_heads("one", [0]), [*dict.fromkeys([*features, *_envelopes(delays, 2)])]))
+        tables.append(
+            ([*_heads("tap", near), *_heads("image", mirrored[2:5])], [*_envelopes(near, 2), *network.neurons])
+        )
+        if self.modulator:
+            tables.append((_heads("one", [0]), [*dict.fromkeys([*features, *_envelopes(delays, 2)])]))
         return Offer(tables, new)
 
     def _delays(self, at: Evaluation, error: Complex) -> list[int]:
@@ -126,7 +138,7 @@ class Candidates:
         """Random neurons on a few sources, each with its bend inside the range of its drive."""
         network = at.network
         lower = [neuron for neuron in network.neurons if neuron.layer < self.layers]
-        familiar: list[Source] = [*network.features, *_envelopes(range(3), 1), *lower]
+        familiar: list[Source] = [*network.features, *_envelopes(range(min(3, self.dictionary.delays.stop)), 1), *lower]
         first = max((neuron.index for neuron in network.neurons), default=-1) + 1
         found: dict[Neuron, Row] = {}
         for index in range(first, first + _NEW_NEURONS):

@@ -114,7 +114,7 @@ class DenseFit:
         ahead: tuple[int, ...] = (0, 1, 2, 4, 8) if options.lookahead is None else (options.lookahead,)
         orders = (2, 3, 4, 5, 7) if options.order is None else (options.order,)
         widths = (options.hidden,) if options.hidden else _HIDDEN
-        if options.model == "mp":
+        if options.model == "mp" or (options.model == "gmp" and self.dictionary.memory == 1 and not options.memory):
             yield from (Shape(0, *values) for values in product(ahead, orders))
         elif options.model == "gmp":
             yield from (Shape(0, *values) for values in product(ahead, orders, (1, 2, 3), (1, 2)))
@@ -127,7 +127,7 @@ class DenseFit:
             sizes = [self.options.keep] if self.options.keep else range(1, len(self.ranking) + 1)
         else:
             taps = range(1, min(self.dictionary.memory, _MAX_TAPS) + 1)
-            sizes = [self.options.memory] if self.options.memory else taps
+            sizes = [min(self.options.memory, self.dictionary.memory)] if self.options.memory else taps
         count = bisect_right(
             sizes, budget, key=lambda size: cost_of(self.blank(replace(outline, size=size))).price(measure)
         )

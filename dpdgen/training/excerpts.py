@@ -1,48 +1,63 @@
 """The signals that training looks at. Their length does not grow with the capture."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import fft
 
-from dpdgen.captures.capture import Split
+from dpdgen.arrays import Complex, around_peak
+from dpdgen.captures.capture import Capture, Split
+from dpdgen.models.record import SHOWN_SAMPLES, Excerpt
 
 _BLOCK = 2048
 _PEAK_SPACING, _LOWEST_PEAK = 160, 0.7
-_UNBROKEN_SAMPLES = 20480
+_SILENT = 0.01  # of the highest peak
 
 
 def excerpt(split: Split, samples: int) -> Split:
-    """About `samples` samples in blocks: a third around the highest peaks, the rest spread evenly."""
+    """About `samples` samples in blocks: a third around the highest peaks, the rest spread evenly over the signal."""
     if len(split) <= samples + _BLOCK:
         return split
-    count, wanted = len(split) // _BLOCK, samples // _BLOCK
-    peaks = np.abs(split.pa_in[: count * _BLOCK]).reshape(count, _BLOCK).max(axis=1)
+    # The grid is laid so that the highest peak is in the middle of a block, clear of any seam made here.
+    first = (int(np.abs(split.pa_in).argmax()) - _BLOCK // 2) % _BLOCK - _BLOCK
+    starts, wanted = np.arange(first, len(split), _BLOCK), samples // _BLOCK
+    starts = starts[starts > -_BLOCK]
+    peaks = np.maximum.reduceat(np.abs(split.pa_in), np.maximum(starts, 0))
     loudest = np.argsort(-peaks, kind="stable")[: wanted // 3]
-    others = np.setdiff1d(np.arange(count), loudest)
-    spread = others[np.linspace(0, len(others) - 1, wanted - len(loudest)).round().astype(int)]
-    rows = (np.union1d(loudest, spread)[:, None] * _BLOCK + np.arange(_BLOCK)).ravel()
+    others = np.setdiff1d(np.flatnonzero(peaks > _SILENT * peaks.max()), loudest)
+    spread = others[np.linspace(0, len(others) - 1, min(wanted - len(loudest), len(others))).round().astype(int)]
+    rows = (starts[np.union1d(loudest, spread), None] + np.arange(_BLOCK)).ravel()
+    rows = rows[(rows >= 0) & (rows < len(split))]
     seams = np.flatnonzero((np.diff(rows) != 1) | np.isin(rows[1:], split.seams)) + 1
     return Split(split.pa_in[rows], split.pa_out[rows], tuple(seams.tolist()))
 
 
-def unbroken(split: Split) -> Split:
-    """The loudest part of the split's longest stretch."""
-    part = around_peak(split.longest_stretch(), _UNBROKEN_SAMPLES)
-    return Split(part.pa_in.astype(complex), part.pa_out.astype(complex))
+def loudest_part(split: Split, samples: int) -> Split:
+    part = around_peak(split.pa_in, samples)
+    return split.part(part.start, part.stop)
 
 
-def around_peak(split: Split, samples: int) -> Split:
-    start = max(min(int(np.abs(split.pa_in).argmax()) - samples // 2, len(split) - samples), 0)
-    return split.part(start, start + samples)
+def loudest_stretch(split: Split) -> Split:
+    """The unbroken stretch with the highest peak, unless that is short and another is longer."""
+    stretches = (split.part(*ends) for ends in pairwise((0, *split.seams, len(split))))
+    return max(stretches, key=lambda stretch: (min(len(stretch), 4 * _BLOCK), np.abs(stretch.pa_in).max()))
 
 
-def rich_in_peaks(split: Split, samples: int, rng: np.random.Generator) -> Split:
-    """A new input with the spectrum of the split's, and peaks near its highest at close intervals.
+def kept_signals(capture: Capture, wanted: Complex) -> Excerpt:
+    """With the unbroken stretch of the capture that shows the amplifier at its highest drive."""
+    stretches = map(loudest_stretch, (capture.first or capture.train, capture.train))
+    part = loudest_part(max(stretches, key=lambda stretch: np.abs(stretch.pa_in).max()), SHOWN_SAMPLES)
+    return Excerpt(part.pa_in.astype(complex), part.pa_out.astype(complex), wanted)
+
+
+def rich_in_peaks(split: Split, samples: int, peak: float, rng: np.random.Generator) -> Split:
+    """A new input with the spectrum of the split's, and peaks near `peak` at close intervals.
 
     A capture holds only a handful of such peaks, and a network would learn those by heart.
     """
-    signal = around_peak(split, 4 * _BLOCK).pa_in
+    signal = loudest_part(split, 4 * _BLOCK).pa_in
     spectrum = np.abs(fft.fft(signal * np.hanning(len(signal)), fft.next_fast_len(len(signal))))
-    offsets, peak = np.arange(-_PEAK_SPACING, _PEAK_SPACING), np.abs(signal).max()
+    offsets = np.arange(-_PEAK_SPACING, _PEAK_SPACING)
     fade = np.cos(np.pi * offsets / (2 * _PEAK_SPACING)) ** 2
     result = np.zeros(samples, complex)
     for centre in range(_PEAK_SPACING, samples - _PEAK_SPACING, _PEAK_SPACING):

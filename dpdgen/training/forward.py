@@ -44,7 +44,9 @@ def fit_forward_model(setting: Setting) -> ForwardModel:
     train, rng = setting.train, np.random.default_rng([setting.options.seed, 1])
     relative = least_squares_gain(train.pa_in, train.pa_out)
     with step("Modelling the amplifier"):
-        blocks = fit_block_model(train.pa_in, train.pa_out / relative, setting.usable(train))
+        blocks = fit_block_model(
+            train.pa_in, train.pa_out / relative, setting.usable(train), setting.capture.shows_memory
+        )
 
     def task(split: Split) -> Task:
         # Noise on the input keeps the network from answering strongly at frequencies that the capture lacks.
@@ -52,7 +54,7 @@ def fit_forward_model(setting: Setting) -> ForwardModel:
         missed = split.pa_out / relative - blocks(split.pa_in)
         return make_task(signal, signal + missed, setting.usable(split) & setting.within(split.pa_in, setting.drive))
 
-    candidates = Candidates(task(train), setting.window, "tanh", 2)
+    candidates = Candidates(task(train), setting.window, "tanh", 2, setting.options.correct_modulator)
     fit = SparseFit(candidates, task(setting.validation), "ops", setting.options.seed)
     network = fit.best(Network({}), _BUDGET, _CYCLES, "Modelling what is left")
     return ForwardModel(blocks, replace(network, residual=False), setting.scale, setting.drive, setting.gain * relative)

@@ -4,6 +4,7 @@ from dpdgen.errors import CheckError
 from dpdgen.models.cost import cost_of
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import Network
+from dpdgen.signals.metrics import aclr
 from dpdgen.training.trainer import Trainer
 
 _FIRST_BUDGET, _LAST_BUDGET = 100, 3200
@@ -35,11 +36,12 @@ def _within_budget(trainer: Trainer) -> tuple[Network, list[Network]]:
 
 
 def _check_resolution(trainer: Trainer, target_db: float) -> None:
-    trainer.validation.linearity(trainer.validation.wanted)  # refuses adjacent channels beyond the span
-    resolution = trainer.validation.model_error()[1]
-    if resolution and target_db < resolution.aclr_db:
+    simulation = trainer.simulation
+    aclr(simulation.amplifier(simulation.wanted), simulation.channel)  # refuses what has no ACLR
+    errors = trainer.model_error(trainer.setting.capture.validation)
+    if errors and target_db < (finest_db := errors[1].figures["ACLR"]):
         raise CheckError(
-            f"The model of the amplifier resolves ACLR only down to {resolution.aclr_db:.1f} dBc, so "
+            f"The model of the amplifier resolves ACLR only down to {finest_db:.1f} dBc, so "
             f"{target_db:g} dBc cannot be predicted. Ask for less, capture with less noise, or set a budget instead."
         )
 
@@ -51,29 +53,36 @@ def _to_target(trainer: Trainer) -> tuple[Network, list[Network]]:
 
     def shortfall(network: Network) -> float:
         figures = trainer.figures(trainer.predistorter(network), evaluate, "ACLR" in targets)
-        return max(figures[name] - target for name, target in targets.items()) + _MARGIN_DB
+        return max(figures.get(name, 0) - target for name, target in targets.items()) + _MARGIN_DB
+
+    def tuned(network: Network) -> Network:
+        """Tuning serves ACLR, and may cost NMSE. It is kept unless it moves the model away from a missed target."""
+        better = trainer.lesson.tuned(network)
+        return better if better is network or shortfall(better) <= max(shortfall(network), 0) else network
 
     measure, limit = next(iter(trainer.options.budgets.items()))
     shortfalls: dict[Network, float] = {}
     budget, nearest, stalls = _FIRST_BUDGET, float("inf"), 0
     while True:
-        shortfalls |= {n: shortfall(n) for n in _affordable(trainer, trainer.networks(measure, min(budget, limit)))}
+        networks = _affordable(trainer, trainer.networks(measure, min(budget, limit)))
+        shortfalls |= {n: shortfall(n) for n in (*networks[:-1], *map(tuned, networks[-1:]))}
         previous, nearest = nearest, min(shortfalls.values(), default=nearest)
         if nearest <= 0:
-            chosen = next(n for n in _affordable(trainer, list(shortfalls)) if shortfalls[n] <= 0)
+            first = next(n for n in _affordable(trainer, list(shortfalls)) if shortfalls[n] <= 0)
+            chosen = tuned(first)
             fit = trainer.sparse(measure)
             while trainer.options.is_sparse:  # pruning alone does worse than growing and pruning at the lower cost
                 cheaper = trainer.grown(fit, int(_TRIM * cost_of(chosen).price(measure)), chosen)
-                if not cheaper.weights or shortfall(cheaper) > 0:
+                if not cheaper.weights or shortfall(cheaper := tuned(cheaper)) > 0:
                     break
                 chosen = cheaper
-            return chosen, [network for network in shortfalls if network is not chosen]
+            return chosen, [network for network in shortfalls if network is not first]
         # The sparse recipe improves steadily; a dense model may wait for a far tap to come into its window.
         stalls += trainer.options.is_sparse and previous - nearest < max(_STALL_DB, nearest / 5)
         if stalls or budget >= min(limit, _LAST_BUDGET):
             wanted = " and ".join(f"{name} {target:g} dB" for name, target in targets.items())
             raise CheckError(
-                f"No model up to {min(budget, limit):,} {measure} reaches {wanted} on the validation split; the "
+                f"No model up to {min(budget, limit):,} {measure} reaches {wanted}; the "
                 f"best falls {nearest:.1f} dB short. Ask for less, raise the budget, or capture with less noise."
             )
         budget *= 2

@@ -12,14 +12,14 @@ from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import least_squares_gain
 from dpdgen.training.derivatives import Evaluation, output_of
-from dpdgen.training.excerpts import around_peak, rich_in_peaks
+from dpdgen.training.excerpts import loudest_part, rich_in_peaks
 from dpdgen.training.ilc import learn_input, limited
 from dpdgen.training.levenberg import levenberg_marquardt
 from dpdgen.training.options import DEFAULT_FLOPS
 from dpdgen.training.setting import Setting
 from dpdgen.training.task import FRAME, Task, joined, make_task, wideband_probe
 
-_BACKOFFS = {0.5: 0.05, 0.1: 0.01}  # amplitude, and the weight of the relative error there
+BACKOFFS = {0.5: 0.05, 0.1: 0.01}  # amplitude, and the weight of the relative error there
 _BACKOFF_SAMPLES = 2048
 _NEW_SAMPLES_PER_FLOP, _MOST_NEW_SAMPLES, _NEW_WEIGHT = 24, 24576, 0.6
 _FAR_WEIGHT = 0.5
@@ -57,6 +57,12 @@ def local_response(pa_in: Complex, pa_out: Complex) -> tuple[Complex, Complex]:
     return gain + half_slope, half_slope * np.exp(2j * np.angle(pa_in))
 
 
+def corrected(pa_in: Complex, error: Complex, response: tuple[Complex, Complex]) -> Complex:
+    """The input that would add `error` to the output, by the local response."""
+    direct, mirror = response
+    return np.asarray(pa_in + (direct.conj() * error - mirror * error.conj()) / (abs(direct) ** 2 - abs(mirror) ** 2))
+
+
 @dataclass(frozen=True, eq=False)
 class _Stretch:
     """A part of the wanted signal, and the weight of its relative error."""
@@ -68,12 +74,13 @@ class _Stretch:
 
 def _parts(setting: Setting, whole: Split, share: float, rng: np.random.Generator) -> list[tuple[Split, float, float]]:
     """Signals with their levels and weights: a split, new peaks, and backed-off copies to keep quiet signals clean."""
-    options, full = setting.options, setting.in_reach(whole.pa_in * setting.scale)
+    options = setting.options
     count = min(_NEW_SAMPLES_PER_FLOP * (options.max_flops or options.max_ops or DEFAULT_FLOPS), _MOST_NEW_SAMPLES)
-    peaks = rich_in_peaks(setting.train, max(round(share * count), 4 * setting.window.memory, 4 * FRAME), rng)
-    parts = [(whole, full, 1.0), (peaks, setting.reach / setting.drive, _NEW_WEIGHT * count / _MOST_NEW_SAMPLES)]
-    loud = around_peak(whole, _BACKOFF_SAMPLES)
-    return parts + [(loud, full * level, weight) for level, weight in _BACKOFFS.items()]
+    samples = max(round(share * count), 4 * setting.window.memory, 4 * FRAME)
+    peaks = rich_in_peaks(setting.traffic[0], samples, setting.reach / setting.scale, rng)
+    parts = [(whole, 1.0, 1.0), (peaks, 1.0, _NEW_WEIGHT * count / _MOST_NEW_SAMPLES)]
+    loud = loudest_part(whole, _BACKOFF_SAMPLES)
+    return parts + [(loud, level, weight) for level, weight in BACKOFFS.items()]
 
 
 class ThroughAmplifier:
@@ -90,7 +97,7 @@ class ThroughAmplifier:
         self.stretches: list[list[_Stretch]] = []
         signals: list[Complex] = []
         rng = np.random.default_rng([setting.options.seed, 2])
-        for whole, share in ((setting.train, 1), (setting.validation, 1 / 3)):
+        for whole, share in zip(setting.traffic, (1, 1 / 3), strict=True):
             self.stretches.append([])
             for split, level, weight in _parts(setting, whole, share, rng):
                 start = sum(map(len, signals))
@@ -107,7 +114,7 @@ class ThroughAmplifier:
         self.anchors = [[flat.scaled(_FLAT_WEIGHT)], []]
         for anchors, split in zip(self.anchors, (setting.train, setting.validation), strict=True):
             if measured_weight:
-                anchors.append(setting.post_inverse(around_peak(split, _MEASURED_SAMPLES)).scaled(measured_weight))
+                anchors.append(setting.post_inverse(loudest_part(split, _MEASURED_SAMPLES)).scaled(measured_weight))
         self.train, self.validation = self._tasks(ideal)
 
     def _through(self, pa_in: Complex) -> Complex:
@@ -129,10 +136,7 @@ class ThroughAmplifier:
     def _linearised(self, network: Network) -> list[Task]:
         """Tasks whose residuals, for this network, are the cascade's own error."""
         pa_in = output_of(network, self.wanted)
-        error, (direct, mirror) = self.wanted - self._through(pa_in), self.response
-        return self._tasks(
-            pa_in + (direct.conj() * error - mirror * error.conj()) / (abs(direct) ** 2 - abs(mirror) ** 2)
-        )
+        return self._tasks(corrected(pa_in, self.wanted - self._through(pa_in), self.response))
 
     def tuned(self, network: Network) -> Network:
         """Stops as soon as the cascade's error on the validation split does not fall."""

@@ -29,15 +29,22 @@ class Quadratic:
     decay: Real
 
 
-def quadratic(at: Evaluation, links: Sequence[Link] | None = None) -> Quadratic:
+def _values(weights: Mapping[Link, float] | None, links: Sequence[Link]) -> Real:
+    return np.array([(weights or {}).get(link, 0.0) for link in links])
+
+
+def quadratic(
+    at: Evaluation, links: Sequence[Link] | None = None, centre: Mapping[Link, float] | None = None
+) -> Quadratic:
+    """The weights decay towards `centre`, or else towards zero."""
     links = list(at.network.weights) if links is None else links
-    weights = np.array([at.network.weights.get(link, 0.0) for link in links])
+    weights = _values(at.network.weights, links)
     hessian, gradient = at.normal_equations(links)
     # Decay keeps terms from cancelling at great size, which would neither quantise nor carry over.
     rates = np.array([_NEURON_DECAY[t.activation] if isinstance(t, Neuron) else _HEAD_DECAY for t, _ in links])
     decay = max(at.loss, 1e-9) * rates * at.stiffness(links)
     hessian[np.diag_indices(len(links))] += decay + _ROUNDING * hessian.diagonal()
-    return Quadratic(links, weights, hessian, gradient + decay * weights, decay)
+    return Quadratic(links, weights, hessian, gradient + decay * (weights - _values(centre, links)), decay)
 
 
 def _stepped(local: Quadratic, hessian: Real, limits: Real) -> Real:
@@ -76,12 +83,14 @@ def levenberg_marquardt(
     tolerance: float = 2e-3,
     bounds: Mapping[Link, float] | None = None,
     watch: Callable[[Evaluation], object] = lambda at: None,
+    centre: Mapping[Link, float] | None = None,
 ) -> Evaluation:
     """Stops after `steps`, or after two steps that each gain less than `tolerance` of the loss.
 
-    `bounds` limits the magnitude of each weight.
+    `bounds` limits the magnitude of each weight. The weights decay towards `centre`, or else towards zero.
     """
     links = list(network.weights)
+    rest = _values(centre, links)
     limits = np.array([np.inf if bounds is None else bounds[link] for link in links])
     # The loss is quadratic in the heads' weights. Where they are few, solving for them anew after each step
     # lets the step follow the curved valley in which a neuron's inputs shrink and its outputs grow.
@@ -89,17 +98,17 @@ def levenberg_marquardt(
     projected = [link for link, head in zip(links, heads, strict=True) if head] if 4 * heads.sum() < len(links) else []
     at, damping, slow = Evaluation(network, task), _FIRST_DAMPING * bool(network.neurons), 0
     for _ in range(steps if links else 0):
-        local = quadratic(at)
+        local = quadratic(at, centre=centre)
         restraint = local.decay + 1e-5 * local.hessian.diagonal()
-        before = at.loss + local.decay @ local.weights**2
+        before = at.loss + local.decay @ (local.weights - rest) ** 2
         for _trial in range(_TRIALS if network.neurons else 1):
             weights = _stepped(local, local.hessian + np.diag(damping * restraint), limits)
             trial = _moved(at, links, weights)
             if projected:
-                linear = quadratic(trial, projected)
+                linear = quadratic(trial, projected, centre)
                 weights[heads] = _stepped(linear, linear.hessian, limits[heads])
                 trial = _moved(trial, projected, weights[heads])
-            after = trial.loss + local.decay @ weights**2
+            after = trial.loss + local.decay @ (weights - rest) ** 2
             if after < before:
                 break
             damping *= 6

@@ -31,6 +31,7 @@ class Options:
     target_nmse: float | None = None
     target_aclr: float | None = None
     target_gain: str | float = "peak"
+    correct_modulator: bool = False
     fixed_loss: float = 0.2
     adjacent_weight: float = 8.0
     optimiser: Literal["lm", "adam"] = "lm"

@@ -18,6 +18,7 @@ _OVERSHOOT = 1.25
 _GROWTH, _SMALLEST_GROWTH = 0.3, 30
 _PRUNING, _CURVE_PRUNING = 0.07, 0.12
 _PRODUCT_PRICE = 1.5  # a product of two signals takes a DSP block, which its one FLOP does not show
+_WORTH_KEEPING = 1.25  # pruning must cost 1 dB before a network is kept unpruned
 _PATIENCE, _PROGRESS = 3, 0.997
 
 
@@ -73,6 +74,8 @@ class SparseFit:
                 if cycle % 2 and not start.tabulated:
                     self.candidates.nominate(at)
                 at = self._grown(at, max(_OVERSHOOT * budget, budget + _SMALLEST_GROWTH))
+                if self._cost(at) <= budget:  # a small model may have nothing to spare, such as a single table
+                    best = min(best, (_WORTH_KEEPING * self._held_out(at), at), key=lambda scored: scored[0])
                 at = self._pruned(at, min(budget, self._cost(at) / _OVERSHOOT if self._cost(at) < budget else budget))
                 best = min(best, (self._held_out(at), at), key=lambda scored: scored[0])
                 update((cycle + 1) / cycles)

@@ -1,10 +1,12 @@
 """A search's trials in Optuna's storage: one study for each family, shared by any number of workers."""
 
+import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import optuna
 import sqlalchemy
@@ -14,10 +16,12 @@ from dpdgen.errors import InputError
 from dpdgen.models.network import Network
 from dpdgen.models.record import CurvePoint
 from dpdgen.progress import step
+from dpdgen.training.levenberg import levenberg_marquardt
 from dpdgen.training.trainer import Trainer
 from dpdgen.training.trials import family_options, restored, stored, suggested
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SAME_FIT_DB = 1.5  # what one structure's NMSE differs by between the thirds of a capture
 _CONNECT_ATTEMPTS = 4
 _RANDOM_TRIALS = 6
 _MISFITS_PER_TRIAL = 30
@@ -55,34 +59,78 @@ def _connect(url: str) -> optuna.storages.RDBStorage:
     return optuna.storages.RDBStorage(address.render_as_string(hide_password=False))
 
 
+def _check_same(first: dict[str, Any], mine: dict[str, Any]) -> None:
+    for key, what in (("settings", f"other settings, {first.get('settings')}"), ("data", "different data")):
+        if first.get(key) != mine[key]:
+            raise InputError(f"This search was started with {what}. Use the same, or another --out or --study.")
+
+
+def _is_format_1(trial: FrozenTrial) -> bool:
+    return "version" not in trial.user_attrs
+
+
+def _network(trial: FrozenTrial, family: str) -> Network:
+    return restored(trial.user_attrs["weights"], family)
+
+
 class Search:
     def __init__(self, url: str, name: str, trainer: Trainer, families: Sequence[str], max_flops: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.max_flops, self.seed = max_flops, trainer.options.seed
         self.trainers = {family: trainer.sibling(family_options(trainer.options, family)) for family in families}
-        settings = asdict(trainer.options) | {"learning": trainer.options.method, "seed": None}
-        settings = {key: value for key, value in settings.items() if value not in (None, False)}
-        self.identity = {"version": FORMAT_VERSION, "data": trainer.setting.capture.digest, "settings": settings}
+        # More FLOPs or another seed extend a search, and make no other one of it.
+        settings = asdict(trainer.options) | {"learning": trainer.options.method, "seed": None, "max_flops": None}
+        settings = {key: value for key, value in settings.items() if value is not None and value is not False}
+        capture, wanted = trainer.setting.capture, trainer.setting.given_wanted
+        data = capture.recordings_digest + (hashlib.sha256(wanted.samples.tobytes()).hexdigest() if wanted else "")
+        self.identity = {"version": FORMAT_VERSION, "data": data, "settings": settings}
+        self._is_reconditioned = False
         with _database():
             storage = _connect(url)
-            self._register(optuna.create_study(storage=storage, study_name=name, load_if_exists=True))
             self.studies = {
                 family: optuna.create_study(
                     storage=storage, study_name=f"{name}/{family}", directions=["minimize"] * 3, load_if_exists=True
                 )
                 for family in families
             }
+            self._register(optuna.create_study(storage=storage, study_name=name, load_if_exists=True), capture.digest)
 
-    def _register(self, roll: optuna.Study) -> None:
+    def _register(self, roll: optuna.Study, digest: str) -> None:
         """Workers sign in as trials, which the database numbers. The first to sign in defines the search."""
-        roll.add_trial(optuna.trial.create_trial(value=0, user_attrs={"identity": self.identity}))
-        first = roll.get_trials(deepcopy=False)[0].user_attrs.get("identity", {})
         mine = json.loads(json.dumps(self.identity))
-        if first.get("version", 0) > FORMAT_VERSION:
-            raise InputError("A newer dpdgen started this search. Install a newer dpdgen.")
-        for key, what in (("data", "different data"), ("settings", f"other settings, {first.get('settings')}")):
-            if first.get(key) != mine[key]:
-                raise InputError(f"This search was started with {what}. Use the same, or another --out or --study.")
+
+        def identities() -> list[dict[str, Any]]:
+            return [trial.user_attrs.get("identity", {}) for trial in roll.get_trials(deepcopy=False)]
+
+        for first in identities()[:1]:
+            if first.get("version", 0) > FORMAT_VERSION:
+                raise InputError("A newer dpdgen started this search. Install a newer dpdgen.")
+            if first.get("version") == 1:
+                self._is_reconditioned = first["data"] != digest
+                _check_same(first, self._as_format_1(mine, first))
+        roll.add_trial(optuna.trial.create_trial(value=0, user_attrs={"identity": mine}))
+        _check_same(next(known for known in identities() if known.get("version") == FORMAT_VERSION), mine)
+
+    def _as_format_1(self, mine: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 left out settings of zero, and named its data by samples that were conditioned otherwise.
+
+        Its trials show both: whether they looked ahead, and whether they still fit as well as they did.
+        """
+        stored = [(family, trial) for family in self.studies for trial in self._complete(family) if _is_format_1(trial)]
+        settings = {key: value for key, value in mine["settings"].items() if value and key != "correct_modulator"}
+        if mine["settings"].get("lookahead") == 0 and any(_network(t, family).lookahead for family, t in stored):
+            settings["lookahead"] = 0
+        family, best = min(stored, key=lambda entry: entry[1].values[0], default=("", None))
+        is_same = best is None or abs(self._found(family, best).point.nmse_db - best.values[0]) < _SAME_FIT_DB
+        return {"data": first["data"] if is_same else mine["data"], "settings": settings}
+
+    def _found(self, family: str, trial: FrozenTrial) -> Found:
+        network, trainer = _network(trial, family), self.trainers[family]
+        if self._is_reconditioned and _is_format_1(trial):  # its weights are for another scale and split
+            network = trainer.lesson.tuned(levenberg_marquardt(network, trainer.lesson.train, 20).network)
+            return Found(family, trial.number, trainer.point(network), network)
+        point = CurvePoint(int(trial.values[1]), trial.user_attrs["ops"], int(trial.values[2]), trial.values[0])
+        return Found(family, trial.number, point, network)
 
     def _complete(self, family: str) -> list[FrozenTrial]:
         return self.studies[family].get_trials(deepcopy=False, states=[TrialState.COMPLETE])
@@ -100,6 +148,7 @@ class Search:
             return
         point = trainer.point(network)
         trial.set_user_attr("weights", stored(network))
+        trial.set_user_attr("version", FORMAT_VERSION)
         trial.set_user_attr("ops", point.ops)
         study.tell(trial, [point.nmse_db, point.flops, point.parameters])
 
@@ -117,16 +166,7 @@ class Search:
 
     def results(self) -> list[Found]:
         with _database():
-            return [
-                Found(
-                    family,
-                    trial.number,
-                    CurvePoint(int(trial.values[1]), trial.user_attrs["ops"], int(trial.values[2]), trial.values[0]),
-                    restored(trial.user_attrs["weights"], family),
-                )
-                for family in self.studies
-                for trial in self._complete(family)
-            ]
+            return [self._found(family, trial) for family in self.studies for trial in self._complete(family)]
 
 
 def pareto_front(results: Sequence[Found], cost: str) -> list[Found]:

@@ -7,27 +7,28 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from importlib.metadata import version
 
+import numpy as np
+
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import CheckError
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.cost import Measure
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.network import Network, link_name
+from dpdgen.models.network import Network
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.record import CurvePoint, Excerpt, Record
+from dpdgen.models.record import CurvePoint, Linearity, Prediction, Record
 from dpdgen.progress import step
 from dpdgen.signals.amplifier import Amplifier
-from dpdgen.signals.metrics import decibels
-from dpdgen.training.assessment import Engine, Simulation, post_inverse_db, scores
+from dpdgen.signals.metrics import decibels, power
+from dpdgen.training.assessment import Engine, Simulation, model_error, post_inverse_db, scores
 from dpdgen.training.candidates import Candidates
 from dpdgen.training.dense import DenseFit
 from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.excerpts import excerpt, unbroken
+from dpdgen.training.excerpts import excerpt
 from dpdgen.training.forward import fit_forward_model
 from dpdgen.training.learning import Indirect, Lesson, ThroughAmplifier
-from dpdgen.training.levenberg import levenberg_marquardt
 from dpdgen.training.options import Options
-from dpdgen.training.quantisation import WeightRounding, quantisations
+from dpdgen.training.quantisation import quantisations
 from dpdgen.training.setting import Setting
 from dpdgen.training.sparse import SparseFit
 
@@ -37,17 +38,13 @@ _CURVE_SAMPLES = 32768
 _LAYERS = 2
 _LOSS_SHARE = 0.6  # of the allowed loss, on the validation split; the rest is margin for other signals
 _INTERFACE_NOISE = 1e-7  # the most that may be blamed on the 16-bit input and output
-_REFIT_STEPS = 12
-_REFIT_LOSS_DB = 1.0
 
 
 class Trainer:
     """Holds what the models of one capture share. Without an `amplifier`, it fits a model of one."""
 
-    def __init__(
-        self, capture: Capture, options: Options, amplifier: Amplifier | None = None, lsb: float | None = None
-    ) -> None:
-        self.options, self.setting, self._given = options, Setting(capture, options, lsb), amplifier
+    def __init__(self, setting: Setting, amplifier: Amplifier | None = None) -> None:
+        self.options, self.setting, self._given = setting.options, setting, amplifier
 
     @cached_property
     def amplifier(self) -> Amplifier:
@@ -61,8 +58,12 @@ class Trainer:
         return ThroughAmplifier(self.setting, self.amplifier, weight if self.options.target_nmse is None else 3.0)
 
     @cached_property
-    def validation(self) -> Simulation:
-        return Simulation(self.setting, self.amplifier, unbroken(self.setting.capture.validation))
+    def simulation(self) -> Simulation:
+        setting = self.setting
+        return Simulation(setting.wanted.samples, self.amplifier, setting.capture.channel, setting.drive)
+
+    def model_error(self, split: Split) -> tuple[float, Linearity] | None:
+        return None if self._given else model_error(self.amplifier, split, self.setting.capture.channel)
 
     @cached_property
     def dense(self) -> DenseFit:
@@ -76,7 +77,8 @@ class Trainer:
         return other
 
     def sparse(self, measure: Measure) -> SparseFit:
-        candidates = Candidates(self.lesson.train, self.setting.dictionary, self.options.activation or "relu", _LAYERS)
+        activation, modulator = self.options.activation or "relu", self.options.correct_modulator
+        candidates = Candidates(self.lesson.train, self.setting.dictionary, activation, _LAYERS, modulator)
         return SparseFit(candidates, self.lesson.validation, measure, self.options.seed)
 
     def grown(self, fit: SparseFit, budget: int, start: Network | None = None) -> Network:
@@ -105,10 +107,10 @@ class Trainer:
         )
 
     def figures(self, model: Predistorter, engine: Engine, aclr: bool = True) -> dict[str, float]:
-        """NMSE on the validation split, and the ACLR simulated on it where the capture shows one."""
+        """NMSE on the validation split, and the simulated ACLR where there is one."""
         figures = {"NMSE": post_inverse_db(model, self.setting.capture.validation, engine)}
-        if aclr and self.setting.capture.channel.has_adjacent_channels:
-            figures["ACLR"] = self.validation.linearity(self.validation.output(model, engine)).aclr_db
+        if aclr and (leakage := self.simulation.linearity(self.simulation.output(model, engine)).aclr_db) is not None:
+            figures["ACLR"] = leakage
         return figures
 
     def quantised(self, network: Network) -> Predistorter:
@@ -119,55 +121,59 @@ class Trainer:
             models = quantisations(model, self.lesson.train, allowed * self.loss(network))
             finest, worst = self.figures(models[-1], evaluate_fixed), {}
             for name, exact in self.figures(model, evaluate).items():
+                finest.setdefault(name, exact)
                 # No word length inside removes the noise of the 16-bit samples themselves.
                 interface = min(max(10 ** (finest[name] / 10) - 10 ** (exact / 10), 0), _INTERFACE_NOISE)
                 bound = decibels(10 ** (exact / 10) * (1 + allowed) + 1.5 * interface)
                 worst[name] = min(bound, targets.get(name, math.inf))
             for fixed in models:
-                if all(value <= worst[name] for name, value in self.figures(fixed, evaluate_fixed).items()):
+                if all(value <= worst.get(name, 0) for name, value in self.figures(fixed, evaluate_fixed).items()):
                     return fixed
         raise CheckError(
             f"No word lengths keep the fixed-point model within {self.options.fixed_loss:g} dB of the float one"
             f"{' and on its target' * bool(targets)}. Raise --fixed-loss, or choose another --seed."
         )
 
-    def refitted(self, like: Predistorter) -> Predistorter:
-        """The structure and formats of `like`, with weights for this capture."""
-        with step("Refitting the weights"):
-            fixed = like.fixed_point
-            bounds = {link: 0.9 * 2.0 ** fixed.weights[link_name(link)].integer for link in like.network.weights}
-            network = levenberg_marquardt(like.network, self.lesson.train, _REFIT_STEPS, bounds=bounds).network
-        rounded = WeightRounding(network, self.lesson.train).rounded(fixed.weights)
-        model = replace(self.setting.predistorter(like.kind, network), fixed=replace(fixed, network=rounded))
-        model = replace(model, clamp=like.clamp and model.clamp, limit=like.limit and model.limit)
-        loss_db = self.figures(model, evaluate_fixed, False)["NMSE"] - self.figures(model, evaluate, False)["NMSE"]
-        if loss_db > _REFIT_LOSS_DB:
-            raise CheckError(
-                f"The amplifier differs too much for the old model's formats, which would lose {loss_db:.1f} dB. "
-                "Train without --like, and synthesise again."
-            )
-        return model
-
     def recorded(self, model: Predistorter, networks: Sequence[Network]) -> Predistorter:
-        """With its figures. This is the only place that looks at the test split."""
-        setting, capture, kept = self.setting, self.setting.capture, model.excerpt
-        with step("Scoring the model"):
-            prediction = None
-            if capture.channel.has_adjacent_channels:
-                test = Simulation(setting, self.amplifier, Split(kept.pa_in, kept.pa_out))
-                prediction, before, after = test.predict(model)
-                kept = Excerpt(kept.pa_in, kept.pa_out, before, after)
-            options = asdict(self.options) | {"learning": self.options.method}
-            options["hidden"] = ",".join(map(str, self.options.hidden or ())) or None
-            record = Record(
-                nmse_db=scores(model, setting, evaluate),
-                fixed_nmse_db=scores(model, setting, evaluate_fixed),
-                prediction=prediction,
-                curve=tuple(sorted(map(self.point, networks), key=lambda point: point.flops)),
-                source=capture.source,
-                data_sha256=capture.digest,
-                corrections=capture.notes,
-                options={name: value for name, value in options.items() if value is not None},
-                versions={name: version(name) for name in ("dpdgen", "numpy", "scipy")},
-            )
-        return replace(model, excerpt=kept, record=record)
+        setting, capture = self.setting, self.setting.capture
+        bare_power, errors = power((capture.first or capture.train).pa_out), self.model_error(capture.test)
+        model = recorded(model, capture, self.options, self.simulation, setting.wanted.rms, bare_power, errors)
+        curve = tuple(sorted(map(self.point, networks), key=lambda point: point.flops))
+        return replace(model, record=replace(model.record, curve=curve))
+
+
+def recorded(
+    model: Predistorter,
+    capture: Capture,
+    options: Options,
+    simulation: Simulation,
+    rated_rms: float,
+    bare_power: float,
+    errors: tuple[float, Linearity] | None,
+) -> Predistorter:
+    """With its figures. `bare_power` is the capture's output power, and `errors` are the amplifier model's."""
+    with step("Scoring the model"):
+        wanted, after = simulation.wanted, simulation.output(model)
+        before = simulation.bare_output(after, capture.gain)
+        backoff_db = decibels(bare_power / power(after) * power(wanted) / rated_rms**2)
+        prediction = Prediction(simulation.linearity(before), simulation.linearity(after), backoff_db, *errors or ())
+        notes = capture.notes
+        if model.clamp and (peak := float(np.abs(wanted).max())) > (model.clamp + 1) * model.lsb:
+            excess_db = decibels((peak / model.clamp / model.lsb) ** 2)
+            notes += (f"The wanted signal peaks {excess_db:.1f} dB above the clamp, and the figures show that.",)
+        stated = asdict(options) | {"learning": options.method}
+        stated["target_gain"] = str(gain) if isinstance(gain := options.target_gain, complex) else gain
+        stated["hidden"] = ",".join(map(str, options.hidden or ())) or None
+        record = Record(
+            nmse_db=scores(model, capture, evaluate),
+            fixed_nmse_db=scores(model, capture, evaluate_fixed),
+            prediction=prediction,
+            source=capture.source,
+            data_sha256=capture.digest,
+            corrections=notes,
+            options={name: value for name, value in stated.items() if value is not None},
+            versions={name: version(name) for name in ("dpdgen", "numpy", "scipy")},
+            rated_rms=rated_rms,
+        )
+    kept = replace(model.excerpt, wanted=wanted, before=simulation.shown(before), after=simulation.shown(after))
+    return replace(model, excerpt=kept, record=record)

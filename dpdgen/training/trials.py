@@ -57,11 +57,11 @@ def suggested(trial: optuna.Trial, family: str, trainer: Trainer, max_flops: int
     budget = trial.suggest_int("flops", max(max_flops // 30, MIN_BUDGET), max_flops, log=True)
     if trainer.options.is_sparse:
         network = trainer.grown(trainer.sparse("flops"), budget)
-        return network if network.weights else None
+        return trainer.lesson.tuned(network) if network.weights else None
     fit = trainer.dense
     shape = fit.largest(_outline(trial, family, fit), "flops", budget)
     shape = replace(shape, size=max(shape.size, 1))  # a trial that fails would teach the sampler nothing
     if cost_of(fit.blank(shape)).flops > max_flops:
         return None
     trial.set_user_attr("size", shape.size)
-    return fit.fitted(fit.started(shape))
+    return trainer.lesson.tuned(fit.fitted(fit.started(shape)))

@@ -13,15 +13,19 @@ from dpdgen.verification.stream import Stream
 
 _SAME_DB = -80.0  # single-precision rounding lies below this
 _CLOSE_DB = -40.0
-_IMPORT_SLACK_DB = 6.0
+_FINEST_DB = -65.0  # word lengths stop growing where the noise of the 16-bit samples takes over
+_SLACK_DB = 6.0  # this error covers the whole span, and a model's figures only one channel each
 
 
 def tolerance_db(model: Predistorter) -> float:
-    """Words are as short as the model's own error allows, so a coarse model may stray as far as that."""
+    """Words are as short as the model's own error allows, so it may stray about as far as that."""
     scores, imported = model.record.nmse_db, model.record.options.get("error_db")
     if isinstance(imported, float):
-        return imported + _IMPORT_SLACK_DB
-    return max(_CLOSE_DB, scores.test) if scores else _CLOSE_DB
+        return imported + _SLACK_DB
+    coarse_db = max(_CLOSE_DB, scores.test) if scores else _CLOSE_DB
+    if prediction := model.record.prediction:
+        return min(coarse_db, max(_FINEST_DB, max(prediction.after.figures.values()) + _SLACK_DB))
+    return coarse_db
 
 
 def compare_with_float(
@@ -38,8 +42,8 @@ def compare_with_float(
     )
     checks = (("integer", fixed_db, tolerance_db(model)), ("float", float_db, _SAME_DB))
     return fixed_db, [
-        f"The {kind} ONNX file differs from the stored float model by {error:.1f} dB on the held-out "
-        f"capture; at most {most:.1f} dB is allowed."
+        f"The {kind} ONNX file differs from the stored float model by {error:.1f} dB on the wanted "
+        f"signal; at most {most:.1f} dB is allowed."
         for kind, error, most in checks
         if error > most
     ]

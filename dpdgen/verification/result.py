@@ -10,7 +10,7 @@ class Verification:
     """`mismatches` counts samples by back end; one that did not run to the end counts them all.
 
     `stimuli` gives each stream's length, `tools` what ran each back end, and `fixed_against_float_db` the
-    integer ONNX file's error against the float one on the held-out capture. `notes` are not failures.
+    integer ONNX file's error against the float one on the wanted signal. `notes` are not failures.
     """
 
     samples: int

@@ -14,9 +14,9 @@ _LONGEST_SPECIAL = 2048  # longer runs go to the capture and to random samples
 _CORNERS = (SAMPLE_MIN, SAMPLE_MIN + 1, -1, 0, 1, SAMPLE_MAX)
 
 
-def held_out_samples(model: Predistorter) -> Integers:
-    """The model's excerpt of the test split, as the wanted signal."""
-    return to_samples(model.excerpt.pa_in / model.scale)
+def wanted_samples(model: Predistorter) -> Integers:
+    """The loudest part of the model's wanted signal."""
+    return to_samples(model.excerpt.shown / model.scale)
 
 
 def _whole_beats(samples: float) -> int:
@@ -37,7 +37,7 @@ def _replayed(capture: Integers, count: int, rng: np.random.Generator) -> Intege
 
 
 def stimuli(graph: Graph, capture: Integers, samples: int, image: tuple[int, ...] = ()) -> dict[str, Stream]:
-    """At least `samples` in all, by name, the same on every call. `capture` is held-out [N, 2] data.
+    """At least `samples` in all, by name, the same on every call. `capture` is the wanted signal, [N, 2].
 
     A reloadable graph is also given random and extreme images in mid-stream, and `image` if there is one.
     """
@@ -55,9 +55,9 @@ def stimuli(graph: Graph, capture: Integers, samples: int, image: tuple[int, ...
 
     corners = held(_CORNERS)
     corners[-short // 8 :] = SAMPLE_MIN
-    held_out = np.resize(capture, (_whole_beats(min(len(capture), samples * 0.3)), 2))
+    wanted = np.resize(capture, (_whole_beats(min(len(capture), samples * 0.3)), 2))
     streams = {
-        "held-out capture": Stream(held_out),
+        "wanted signal": Stream(wanted),
         "full-scale corners": Stream(corners),
         "zeros": Stream(np.zeros((short, 2), np.int16)),
         "one LSB": Stream(held((-1, 0, 1))),
@@ -75,8 +75,8 @@ def stimuli(graph: Graph, capture: Integers, samples: int, image: tuple[int, ...
             mixed = np.concatenate([np.resize(capture, (short, 2)), noise(short)])
             streams[f"{name} weights"] = Stream(mixed, tuple(map(int, values)), _whole_beats(short / 2))
     if image:
-        streams["given weights"] = Stream(np.concatenate([held_out, corners, noise(short)]), image)
-        streams["given weights in mid-stream"] = Stream(held_out, image, _whole_beats(len(held_out) / 2 - 7))
+        streams["given weights"] = Stream(np.concatenate([wanted, corners, noise(short)]), image)
+        streams["given weights in mid-stream"] = Stream(wanted, image, _whole_beats(len(wanted) / 2 - 7))
     rest = max(_whole_beats((samples - sum(len(stream.samples) for stream in streams.values())) / 2), short)
     streams["bursts at other levels"] = Stream(_replayed(capture, rest, rng))
     streams["random full range"] = Stream(noise(rest))

@@ -25,7 +25,7 @@ from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import model_bytes, save_model
 from dpdgen.tools import require
-from dpdgen.verification.stimuli import held_out_samples, stimuli
+from dpdgen.verification.stimuli import stimuli, wanted_samples
 
 CLEAN = {"c": 0, "hls": 0, "verilog": 0}
 
@@ -88,7 +88,7 @@ def test_the_same_model_gives_the_same_folder_without_torch(pristine, tmp_path):
 @pytest.mark.parametrize("samples", [500, 20_000, 300_001])
 def test_the_stimuli_are_as_many_as_asked_and_reach_the_extremes(samples):
     model = handmade_model()
-    streams = stimuli(lower(model), held_out_samples(model), samples)
+    streams = stimuli(lower(model), wanted_samples(model), samples)
     assert samples <= sum(len(stream.samples) for stream in streams.values()) < samples + 16
     assert not streams["zeros"].samples.any() and np.abs(streams["one LSB"].samples).max() == 1
     assert [-32768, -32768] in streams["full-scale corners"].samples.tolist()
@@ -166,7 +166,7 @@ def test_the_reference_is_the_file_on_disk(folder):
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("manifest.json", '{"format_version": 2}', "format version 2.*Upgrade dpdgen"),
+        ("manifest.json", '{"format_version": 99}', "format version 99.*Upgrade dpdgen"),
         ("manifest.json", '{"format_version": 1}', "damaged .name: Field required"),
         ("manifest.json", "[", "damaged"),
         ("manifest.json", None, "Cannot read .*manifest.json"),

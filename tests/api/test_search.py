@@ -94,9 +94,17 @@ def test_two_workers_share_a_study_in_postgresql(data, postgres, tmp_path):
     complete = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
     assert all(40 <= result["trials"] <= len(complete) <= 41 for result in results)  # alone they would need 80
 
-    other = dpdgen.load_capture(**data)
-    other.train.pa_out[100] *= 1.01
+    pa_out = np.load(data["pa_out"])
+    pa_out[100] *= 1.01
+    other = dpdgen.load_capture(**data | {"pa_out": pa_out})
     with pytest.raises(dpdgen.InputError, match="different data"):
         dpdgen.search(other, tmp_path / "c", storage=postgres, families=["mp"], **OPTIONS)
     with pytest.raises(dpdgen.InputError, match="storage cannot be used"):
         dpdgen.search(other, tmp_path / "c", storage=postgres + "_missing", families=["mp"], **OPTIONS)
+
+
+def test_a_setting_of_zero_is_a_setting(data, tmp_path):
+    capture, options = dpdgen.load_capture(**data), {"families": ["mp"], "trials": 1} | OPTIONS
+    dpdgen.search(capture, tmp_path, **options)
+    with pytest.raises(dpdgen.InputError, match="other settings"):
+        dpdgen.search(capture, tmp_path, lookahead=0, **options)

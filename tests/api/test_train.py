@@ -53,7 +53,10 @@ def test_the_default_linearises_and_does_no_harm(name):
 
 def test_leakage_is_cancelled():
     amplifier = SIMULATED_AMPLIFIERS["iq-imbalance"]
-    model, silence = dpdgen.train(capture("iq-imbalance"), max_flops=100), np.zeros(1000, complex)
+    model, silence = (
+        dpdgen.train(capture("iq-imbalance"), max_flops=100, correct_modulator=True),
+        np.zeros(1000, complex),
+    )
     assert abs(amplifier(dpdgen.predistort(model, silence))[500]) < abs(amplifier(silence)[500]) / 10
 
 

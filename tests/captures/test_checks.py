@@ -140,3 +140,13 @@ def test_the_summary_and_the_plot_show_the_known_amplifier(tmp_path):
     drive, output, _ = inspection.transfer
     assert np.abs(output - np.abs(cubic(drive))).max() < 0.03
     assert (tmp_path / "capture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_predistorted_amplifier_whose_gain_rises_is_not_called_reversed():
+    def expanding(x):
+        return x * (1 + 0.3 * np.abs(x) ** 2)
+
+    u = X.copy()
+    for _ in range(20):
+        u += 0.5 * (X - expanding(u))
+    assert inspect(pa_in=u, pa_out=received(u, expanding, snr_db=45), sample_rate=RATE).usable

@@ -99,5 +99,5 @@ def test_the_weights_command_writes_an_image_and_refuses_another_design(tmp_path
     wanted = [20000 if word["name"] == "limit" else word["value"] for word in registers["coefficients"]]
     assert (written["design_id"], written["values"]) == (registers["design_id"], wanted)
     refused = command("weights", tmp_path / "other.dpd", folder, "--out", image)
-    assert refused.returncode == 2 and refused.stderr.startswith("dpdgen: These weights are for design")
+    assert refused.returncode == 2 and "dpdgen: These weights are for design" in refused.stderr
     assert json.loads(image.read_text()) == written

@@ -94,7 +94,9 @@ def test_pruning_removes_a_useless_neuron_with_its_features_and_taps():
 
 
 def test_growing_and_pruning_find_planted_terms_with_a_far_tap_and_look_ahead():
-    fit = SparseFit(Candidates(taught(PLANTED), Dictionary(100, 3, 8), "relu", 2), taught(PLANTED, 1), "flops", 0)
+    fit = SparseFit(
+        Candidates(taught(PLANTED), Dictionary(100, 3, 8), "relu", 2, modulator=False), taught(PLANTED, 1), "flops", 0
+    )
     found = fit.best(Network({}), cost_of(PLANTED).flops, 4, "Fitting")
     assert found.weights == pytest.approx(PLANTED.weights, abs=1e-3)
     costs = [cost_of(network).flops for network in fit.curve(found)]
