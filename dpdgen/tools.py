@@ -35,7 +35,7 @@ _TOOLS = {
         f"Install 5.036 or newer with `brew install verilator` or {_CONDA.format('verilator')}.",
     ),
     "yosys": ("synth", _EXTRA.format("yosys")),
-    "nextpnr-ecp5": ("synth --family ecp5", _EXTRA.format("nextpnr-ecp5")),
+    "nextpnr-ecp5": ("synth for an ECP5", _EXTRA.format("nextpnr-ecp5")),
 }
 _VARIABLES = {"cc": "CC", "c++": "CXX"}
 _POLL_S = 0.1  # too short for a person to notice after Ctrl-C

@@ -33,7 +33,7 @@ def predistort(
     Silence surrounds the waveform, unless it is a `loop`, whose end leads into its start.
     """
     if engine not in ("fixed", "float"):
-        raise InputError(f"--engine must be fixed or float, not {engine!r}.")
+        raise InputError(f"`engine` must be fixed or float, not {engine!r}.")
     wanted = np.asarray(wanted)
     if wanted.ndim != 1 or not np.issubdtype(wanted.dtype, np.number) or not np.isfinite(wanted).all():
         raise InputError(f"The waveform must be one vector of finite complex samples; its shape is {wanted.shape}.")

@@ -54,7 +54,7 @@ class Design:
         return self.manifest.estimate
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen generate --json` prints."""
+        """The result as plain values, for JSON."""
         keys = {"latency_cycles", "estimate", "estimate_by_stage"}
         return {"folder": str(self.folder), **self.manifest.model_dump(include=keys)}
 
@@ -62,10 +62,10 @@ class Design:
 def _notes(model: Predistorter, hardware: Hardware) -> tuple[str, ...]:
     """The comment at the top of each source file. It holds no free text."""
     changed = [(key, value) for key, value in vars(hardware).items() if value != getattr(Hardware, key)]
-    flags = [f" --{key.replace('_', '-')}" + ("" if value is True else f" {value}") for key, value in changed]
+    options = ", ".join(f"{key} = {value}" for key, value in changed)
     limit = "There is no limiter." if model.limit is None else f"No output passes {model.limit} steps."
     return (
-        f"dpdgen {version('dpdgen')}: dpdgen generate {MODEL}{''.join(flags)}",
+        f"dpdgen {version('dpdgen')}: dpdgen generate {MODEL}" + f", with {options}" * bool(options),
         f"Output n belongs to input n - {model.lookahead}.",
         f"One step is {model.lsb:.6g} capture units. {limit}",
     )

@@ -64,7 +64,7 @@ class Inspection(Examined):
         )
 
     def summary(self) -> dict[str, Any]:
-        """What `dpdgen inspect --json` prints."""
+        """The result as plain values, for JSON."""
         capture, figures, leakage = self.capture, self.figures, self.output_aclr
         return {
             "samples": self.samples,

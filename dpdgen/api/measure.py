@@ -45,7 +45,7 @@ class Measurement:
     commands: list[str] = field(default_factory=list)
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen measure --json` prints."""
+        """The result as plain values, for JSON."""
         return vars(self) | {"table": [*map(vars, self.table)], "iterations": [*map(vars, self.iterations)]}
 
     def require(self) -> None:
@@ -74,7 +74,7 @@ def measure(
     not used, and with `virtual` it may be left out. `command` is kept in the models, for their reports.
     """
     if settings is None and not virtual:
-        raise InputError("Name a settings file, or add --virtual to try a bench without instruments.")
+        raise InputError("Name a settings file, or add `virtual=True` to try a bench without instruments.")
     if settings is None or isinstance(settings, Mapping):
         chosen, base = parse_settings(DEMONSTRATION if settings is None else settings), Path()
     else:
@@ -100,7 +100,7 @@ def measure(
         try:
             return _run(bench, stimuli, models, origin, command)
         except CheckError as error:
-            kept = f" {folder} keeps the finished captures for --resume." * bool(bench.journal.captures)
+            kept = f" {folder} keeps the finished captures for `resume=True`." * bool(bench.journal.captures)
             raise type(error)(f"{error}{' RF is off.' * bench.ended_off}{kept}") from error
 
 

@@ -24,7 +24,7 @@ class Run:
     verification: Verification
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen run --json` prints."""
+        """The result as plain values, for JSON."""
         return {
             "train": self.model.summary(),
             "generate": self.design.summary(),

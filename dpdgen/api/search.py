@@ -52,7 +52,7 @@ class Fronts:
     front: tuple[FrontPoint, ...]
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen search --json` prints."""
+        """The result as plain values, for JSON."""
         return {"trials": self.trials, "front": [vars(point) for point in self.front]}
 
     def csv(self) -> str:
@@ -64,7 +64,7 @@ class Fronts:
 def _publish(search: Search, folder: Path, command: str) -> Fronts:
     results = search.results()
     if not results:
-        raise CheckError(f"No model fits within {search.max_flops} FLOPs. Raise --max-flops.")
+        raise CheckError(f"No model fits within {search.max_flops} FLOPs. Raise `max_flops`.")
     tried = {family: [found for found in results if found.family == family] for family in search.studies}
     fronts = {cost: {family: pareto_front(own, cost) for family, own in tried.items()} for cost in _COSTS}
     curves = {cost: {f: tuple(found.point for found in own) for f, own in fronts[cost].items()} for cost in _COSTS}
@@ -109,9 +109,9 @@ def search(
     `options` are those of `train` that say how to learn. The default storage is `study.db` in `out`.
     """
     if not families or set(families) - FAMILIES.keys():
-        raise InputError(f"--families must name some of {', '.join(FAMILIES)}, not {','.join(families)!r}.")
+        raise InputError(f"`families` must name some of {', '.join(FAMILIES)}, not {','.join(families)!r}.")
     if not 1 <= trials <= MAX_TRIALS:
-        raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}, not {trials:,}.")
+        raise InputError(f"`trials` must be from 1 to {MAX_TRIALS:,}, not {trials:,}.")
     capture, chosen = prepared(capture, Options(recipe="best", model="pnn", max_flops=max_flops, **options))
     signal = None if wanted is None else read_wanted(wanted, capture.channel)
     folder, trainer = Path(out), Trainer(Setting(capture, chosen, signal))

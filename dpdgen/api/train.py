@@ -48,9 +48,9 @@ def _is_gain_of(model: Predistorter, choice: str | complex) -> bool:
 def _refit_options(like: Predistorter, given: dict[str, Any]) -> Options:
     inherited: dict[str, Any] = {name: value for name, value in like.record.options.items() if name in _INHERITED}
     if "target_gain" in given and not _is_gain_of(like, given.pop("target_gain")):
-        raise InputError(f"--like keeps the model's gain of {abs(like.target_gain):.4g}, so leave out --target-gain.")
+        raise InputError(f"`like` keeps the model's gain of {abs(like.target_gain):.4g}, so leave out `target_gain`.")
     if extra := sorted(given.keys() - {"learning", "adjacent_weight", "seed", "correct_modulator"}):
-        raise InputError(f"--like keeps the model's structure, so leave out --{extra[0].replace('_', '-')}.")
+        raise InputError(f"`like` keeps the model's structure, so leave out `{extra[0]}`.")
     return Options(**(inherited | given))
 
 
@@ -82,7 +82,9 @@ def train(
     if out is not None:
         check_model_path(Path(out))
     if like is not None and capture.is_demo:
-        raise InputError("A refit needs a new capture of the amplifier. Name it as DATA, or with --pa-in and --pa-out.")
+        raise InputError(
+            "A refit needs a new capture of the amplifier. Name it as `data`, or with `pa_in` and `pa_out`."
+        )
     earlier = like if like is None or isinstance(like, Predistorter) else load_model(like)
     capture, chosen = prepared(capture, _refit_options(earlier, given) if earlier else Options(**given))
     signal = None if wanted is None else read_wanted(wanted, (earlier or capture).channel)

@@ -33,7 +33,7 @@ class Weights:
     output_change_db: float | None
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen weights --json` prints."""
+        """The result as plain values, for JSON."""
         return self.image.model_dump() | {
             "changed_words": self.changed_words,
             "clamp": {"old": self.clamp[0], "new": self.clamp[1]},
@@ -44,7 +44,7 @@ class Weights:
 
 def _check_refit(refit: Predistorter, original: Predistorter, design: Path) -> None:
     """What the design id does not cover."""
-    remedy = "Refit that design's model with `dpdgen train --like`."
+    remedy = "Refit that design's model with `like`."
     if not math.isclose(refit.lsb, original.lsb, rel_tol=1e-9):
         raise InputError(
             f"One step of this model is {refit.lsb:.6g} capture units, but {original.lsb:.6g} in {design}. {remedy}"

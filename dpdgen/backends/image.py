@@ -17,11 +17,11 @@ class WeightsImage(BaseModel, frozen=True):
     def check(self, graph: Graph, design_id: int, design: object) -> None:
         """Refuse an image that `design` cannot load, whose datapath is `graph` and whose id is `design_id`."""
         if not graph.parameters:
-            raise InputError(f"{design} has fixed weights. Generate it with --coefficients reloadable.")
+            raise InputError(f"{design} has fixed weights. Generate it with `coefficients='reloadable'`.")
         if self.design_id != design_id:
             raise InputError(
                 f"These weights are for design {self.design_id:08x}, but {design} is design "
-                f"{design_id:08x}. Refit that design's model with `dpdgen train --like`."
+                f"{design_id:08x}. Refit that design's model with `like`."
             )
         try:
             graph.loaded(self.values)

@@ -14,9 +14,9 @@ from dpdgen.signals.metrics import least_squares_gain
 
 TAKEN_OUT = (
     "What may be the receiver's DC offset or I/Q image is taken out before training. "
-    "If it is the transmitter's, give --correct-modulator."
+    "If it is the transmitter's, give `correct_modulator=True`."
 )
-LEFT_IN = "With --correct-modulator, the DC offset and I/Q image count as the transmitter's, and are left in."
+LEFT_IN = "With `correct_modulator=True`, the DC offset and I/Q image count as the transmitter's, and are left in."
 
 _SILENT = 0.03  # of the peak: above a measured input's noise, and below the peaks of the quietest traffic
 _SLOT = 64  # samples; a modulated envelope does not stay near zero for this long

@@ -112,7 +112,7 @@ def findings(figures: Figures, channel: Channel, was_aligned: bool) -> list[Find
 
 def _mismatch(figures: Figures, was_aligned: bool) -> Iterator[Finding]:
     if not was_aligned and figures.nmse_db > -3:
-        message = "As they stand the signals are unrelated or not aligned. Leave out --no-align."
+        message = "As they stand the signals are unrelated or not aligned. Leave out `align=False`."
         yield Finding("unrelated", True, message)
         return
     errors = np.abs(figures.pa_out - figures.fit) ** 2
@@ -160,7 +160,7 @@ def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
             "reversed",
             True,
             f"Input and output seem to be the wrong way round: the input has the wider spectrum, and the gain "
-            f"rises by {-figures.compression_db:.1f} dB at the peaks. Swap --pa-in and --pa-out.",
+            f"rises by {-figures.compression_db:.1f} dB at the peaks. Swap `pa_in` and `pa_out`.",
         )
     else:
         yield Finding(
@@ -205,7 +205,7 @@ def _stated_width(measured: Spectrum, band: Band, channel: Channel) -> Iterator[
             "bandwidth",
             measured.band_power(*channel.edges_hz) < 0.9 * measured.band_power(*band),
             f"The input occupies {band.width / 1e6:.4g} MHz, more than the stated {channel.bandwidth_hz / 1e6:.4g}"
-            " MHz, so ACLR and EVM would mislead. Check --bandwidth and --sample-rate; both are in Hz.",
+            " MHz, so ACLR and EVM would mislead. Check `bandwidth` and `sample_rate`; both are in Hz.",
         )
 
 
@@ -218,5 +218,5 @@ def _nothing_to_correct(figures: Figures) -> Iterator[Finding]:
             is_flat,
             f"There is nothing to correct{'' if is_flat else ' but the frequency response'}: the amplifier is "
             f"linear to {visible_db:.0f} dB or better. Drive it harder, and check that the output file is not "
-            "a copy of the input. If a predistorter was running, --pa-in must be its output, not its input.",
+            "a copy of the input. If a predistorter was running, `pa_in` must be its output, not its input.",
         )

@@ -154,11 +154,11 @@ def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
         if x.is_real:
             raise InputError(f"{x.name} is real, but the amplifier's input needs both I and Q.")
         if y.is_real and not aligning:
-            raise InputError(f"{y.name} is real. Add its Q part, or leave out --no-align if it lies at an IF.")
+            raise InputError(f"{y.name} is real. Add its Q part, or leave out `align=False` if it lies at an IF.")
         if not is_same_rate(x.sample_rate_hz or rate, rate):
             raise InputError(f"{x.name} has another sample rate than the first input. One model has one rate.")
         if not aligning and (len(x.samples) != len(y.samples) or not is_same_rate(y.sample_rate_hz or rate, rate)):
-            raise InputError(f"{x.name} and {y.name} differ in length or sample rate. Leave out --no-align.")
+            raise InputError(f"{x.name} and {y.name} differ in length or sample rate. Leave out `align=False`.")
     if sum(len(x.samples) for x, _ in pairs) > MAX_SAMPLES:
         raise InputError(f"Together the captures pass the limit of {MAX_SAMPLES:,} samples. Use fewer.")
     return rate
@@ -255,7 +255,7 @@ def _channel(pair: Pair, rate: float, carriers: int, measured: Spectrum, correct
     bandwidth, band = x.bandwidth_hz or y.bandwidth_hz, occupied_band(measured)
     if bandwidth is None:
         bandwidth = min(float(f"{channel_band(measured).width:.3g}"), rate)
-        corrections.append(f"Measured a bandwidth of {bandwidth / 1e6:g} MHz; --bandwidth sets another.")
+        corrections.append(f"Measured a bandwidth of {bandwidth / 1e6:g} MHz; `bandwidth` sets another.")
     is_centred = abs(band.centre) < 0.03 * band.width or max(-band.low, band.high) <= bandwidth / 2
     if not is_centred:
         corrections.append(f"The carrier is {band.centre / 1e6:.4g} MHz off centre; it stays there.")

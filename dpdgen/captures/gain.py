@@ -23,7 +23,7 @@ def target_gain(capture: Capture, choice: str | complex = "peak") -> complex:
     except (TypeError, ValueError):
         number = 0j
     if not cmath.isfinite(number) or (number.real <= 0 and not number.imag):
-        raise InputError(f"--target-gain is peak, mean, linear or a number above zero, not {choice!r}.")
+        raise InputError(f"`target_gain` is peak, mean, linear or a number above zero, not {choice!r}.")
     return number
 
 

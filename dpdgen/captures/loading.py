@@ -65,14 +65,14 @@ def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
     paths = [data] if isinstance(data, str | os.PathLike) else list(data or ())
     inputs, outputs = _listed(options.get("pa_in")), _listed(options.get("pa_out"))
     if paths and (inputs or outputs):
-        raise InputError("Give either DATA, or --pa-in and --pa-out, but not both.")
+        raise InputError("Give either `data`, or `pa_in` and `pa_out`, but not both.")
     if not (paths or inputs or outputs):
         raise InputError(
-            "No capture is named. Give DATA, or --pa-in and --pa-out; for the simulated amplifier, give no capture "
+            "No capture is named. Give `data`, or `pa_in` and `pa_out`; for the simulated amplifier, give no capture "
             "option at all."
         )
     if bool(inputs) != bool(outputs) or len(inputs) not in (1, len(outputs)):
-        raise InputError("Give one --pa-in for each --pa-out, or one for all of them.")
+        raise InputError("Give one `pa_in` for each `pa_out`, or one for all of them.")
 
     pairs: list[Pair] = []
     carriers = 1
@@ -91,9 +91,9 @@ def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
     pairs = [_with_rates(pair, *rates, options.get("default_sample_rate")) for pair in pairs]
     if (bypassed := options.get("through")) is not None:
         if not aligning:
-            raise InputError("--through changes the output's samples, which --no-align forbids. Leave one out.")
+            raise InputError("`through` changes the output's samples, which `align=False` forbids. Leave one out.")
         through = _recording(bypassed, "through")
-        rate = _rate(through, "--out-sample-rate", rates[1], pairs[0][0].sample_rate_hz)
+        rate = _rate(through, "`out_sample_rate`", rates[1], pairs[0][0].sample_rate_hz)
         through = replace(through, sample_rate_hz=rate or pairs[0][1].sample_rate_hz)
     if (bandwidth := options.get("bandwidth")) is not None:
         pairs = [(replace(x, bandwidth_hz=bandwidth), replace(y, bandwidth_hz=bandwidth)) for x, y in pairs]
@@ -126,11 +126,11 @@ def _recording(signal: Signal, name: str) -> Recording:
 def _with_rates(pair: Pair, sample_rate: float | None, out_sample_rate: float | None, default: float | None) -> Pair:
     """Options fill in what the files do not say, and may not contradict them."""
     x, y = pair
-    rate = _rate(x, "--sample-rate", sample_rate, sample_rate or default)
-    out_rate = _rate(y, "--out-sample-rate", out_sample_rate, rate)
+    rate = _rate(x, "`sample_rate`", sample_rate, sample_rate or default)
+    out_rate = _rate(y, "`out_sample_rate`", out_sample_rate, rate)
     rate = rate or (None if out_sample_rate else out_rate) or default
     if rate is None:
-        raise InputError(f"{x.name} does not state its sample rate. Give it in Hz with --sample-rate.")
+        raise InputError(f"{x.name} does not state its sample rate. Give it in Hz with `sample_rate`.")
     return replace(x, sample_rate_hz=rate), replace(y, sample_rate_hz=out_rate or rate)
 
 

@@ -72,7 +72,7 @@ def read_folder(folder: Path) -> DataSet:
     else:
         raise InputError(
             f"{folder} holds neither train_input.csv nor {single.name}, so it is not in OpenDPD's layout. "
-            "Name the files with --pa-in and --pa-out."
+            "Name the files with `pa_in` and `pa_out`."
         )
 
     def described(recording: Recording) -> Recording:

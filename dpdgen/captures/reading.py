@@ -88,7 +88,7 @@ def read_pair(path: Path) -> tuple[Recording, Recording]:
         else:
             raise InputError(
                 f"{_listing(contents)} Say which is the amplifier's input and which its output, with "
-                f"--pa-in and --pa-out, as in --pa-in {_example(path, contents)}."
+                f"`pa_in` and `pa_out`, as in `pa_in` {_example(path, contents)}."
             )
         pa_in, pa_out = (_recording(contents, parts, f"{path}:{','.join(parts)}") for parts in chosen)
         return pa_in, pa_out

@@ -53,7 +53,7 @@ def write_waveform(
     elif suffix == ".csv":
         buffer.write(csv_file(samples))
     elif not sample_rate:
-        raise InputError("A .wv file states its sample rate, and none is known. Give --sample-rate.")
+        raise InputError("A .wv file states its sample rate, and none is known. Give `sample_rate`.")
     else:
         buffer.write(wv_file(samples, sample_rate, _full_scale(peak or float(np.abs(samples).max()))))
     files.write_file(path, buffer.getvalue(), _KIND)

@@ -11,9 +11,11 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from dpdgen.cli.display import progress_shown
+from dpdgen.cli.flags import with_flags
 from dpdgen.cli.groups import GROUPS
 from dpdgen.errors import DpdgenError, path_errors
 
+KEYWORDS = {"align"}
 _JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -37,15 +39,17 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     parameters = [p for name in own for p in (groups[name].values() if name in groups else [own[name]])]
     parameters.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_JSON))
 
+    KEYWORDS.update(parameter.name for parameter in parameters)
+
     def run(as_json: bool, **values: Any) -> None:
         try:
             grouped = {name: GROUPS[name](**{key: values.pop(key) for key in keys}) for name, keys in groups.items()}
             with progress_shown(), path_errors():
                 result = function(**grouped, **values)
-            print(json.dumps(result.summary) if as_json else "\n".join(result.lines))
+            print(with_flags(json.dumps(result.summary) if as_json else "\n".join(result.lines), KEYWORDS))
             result.check()
         except DpdgenError as error:
-            print(f"dpdgen: {error}", file=sys.stderr)
+            print(with_flags(f"dpdgen: {error}", KEYWORDS), file=sys.stderr)
             raise typer.Exit(error.exit_status) from None
 
     run.__doc__ = function.__doc__

@@ -35,7 +35,7 @@ class Selection:
         return [feature_name(feature) for feature in self.features]
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen select --json` prints."""
+        """The result as plain values, for JSON."""
         return {"candidates": self.candidates, "survivors": self.survivors, "features": self.names}
 
 

@@ -40,7 +40,7 @@ class Journal:
             update_folder(folder, "bench", {_CONDITIONS: json.dumps(now, indent=1)})
             return
         if not resume:  # the amplifier may be another one by now
-            raise InputError(f"{folder} holds captures of an earlier run. Add --resume, or choose another --out.")
+            raise InputError(f"{folder} holds captures of an earlier run. Add `resume=True`, or choose another `out`.")
         with reading(folder / _CONDITIONS):
             then = json.loads((folder / _CONDITIONS).read_bytes())
             changed = [key for key in now | then if now.get(key) != then.get(key)]
@@ -48,7 +48,7 @@ class Journal:
             key = changed[0]
             raise InputError(
                 f"The captures in {folder} were made with {key} = {then.get(key)!r}, not {now.get(key)!r}. "
-                "Change it back, or choose another --out."
+                "Change it back, or choose another `out`."
             )
 
     @property

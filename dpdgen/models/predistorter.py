@@ -88,7 +88,7 @@ class Predistorter:
         return "the adjacent channels lie beyond the sampled span"
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen train --json` prints."""
+        """The result as plain values, for JSON."""
         scores, prediction = self.record.nmse_db, self.record.prediction
         summary: dict[str, object] = {
             "nmse_db": vars(scores) if scores else None,

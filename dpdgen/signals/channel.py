@@ -22,11 +22,11 @@ class Channel:
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.sample_rate_hz) and self.sample_rate_hz > 0):
-            raise InputError(f"The sample rate is {self.sample_rate_hz}; give --sample-rate in Hz, above zero.")
+            raise InputError(f"The sample rate is {self.sample_rate_hz}; give `sample_rate` in Hz, above zero.")
         if not 0 < self.bandwidth_hz <= self.sample_rate_hz:
             raise InputError(
                 f"The bandwidth, {self.bandwidth_hz:g} Hz, must be above zero and at most the sample rate, "
-                f"{self.sample_rate_hz:g} Hz. Check --bandwidth and --sample-rate; both are in Hz."
+                f"{self.sample_rate_hz:g} Hz. Check `bandwidth` and `sample_rate`; both are in Hz."
             )
         if self.carriers < 1:
             raise InputError(f"A channel has at least one carrier, not {self.carriers}.")

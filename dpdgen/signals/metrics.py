@@ -155,7 +155,7 @@ def aclr(signal: Complex, channel: Channel) -> Aclr:
         raise InputError(
             f"The adjacent channels reach from {(low - width) / 1e6:g} to {(high + width) / 1e6:g} MHz, "
             f"beyond the sampled span of {(channel.span_hz or channel.sample_rate_hz) / 1e6:g} MHz. "
-            "Capture at a higher sample rate, or check --bandwidth."
+            "Capture at a higher sample rate, or check `bandwidth`."
         )
     if not signal.any():
         raise InputError("The signal has no power in its channel, so it has no ACLR.")

@@ -28,7 +28,7 @@ def _within_budget(trainer: Trainer) -> tuple[Network, list[Network]]:
     if not networks:
         raise CheckError(
             f"No {trainer.options.model} model within {budget:,} {measure} improves on the bare amplifier. "
-            f"Raise --max-{measure}, or look at the capture with `dpdgen inspect`."
+            f"Raise `max_{measure}`, or look at the capture with `dpdgen inspect`."
         )
     losses = [trainer.loss(network) for network in networks]
     chosen = next(n for n, loss in zip(networks, losses, strict=True) if loss <= _EQUAL * min(losses))

@@ -65,20 +65,22 @@ class Options:
         ):
             self._refuse("hidden", f"1 to {MAX_LAYERS} widths, each from 1 to {MAX_WIDTH}")
         if self.memory is not None and self.lookahead is not None and self.lookahead >= self.memory:
-            self._refuse("lookahead", "less than --memory, which counts the taps ahead too")
+            self._refuse("lookahead", "less than `memory`, which counts the taps ahead too")
         dense_network = self.model == "pnn" or (self.model == "fsnn" and self.recipe == "paper")
         for name, default in (("hidden", None), ("keep", None), ("optimiser", "lm")):
             if getattr(self, name) != default and not dense_network:
-                raise InputError(f"--{name} is for dense networks. Add --recipe paper or --model pnn, or leave it out.")
+                raise InputError(
+                    f"`{name}` is for dense networks. Add `recipe='paper'` or `model='pnn'`, or leave it out."
+                )
         for measure, budget in self.budgets.items():
             if budget < MIN_BUDGET:
                 raise CheckError(
                     f"No predistorter fits a budget of {budget} {measure}: the smallest that corrects both gain "
-                    f"and phase takes about {MIN_BUDGET}. Raise --max-{measure}."
+                    f"and phase takes about {MIN_BUDGET}. Raise `max_{measure}`."
                 )
 
     def _refuse(self, name: str, wanted: str) -> None:
-        raise InputError(f"--{name.replace('_', '-')} must be {wanted}, not {getattr(self, name)!r}.")
+        raise InputError(f"`{name}` must be {wanted}, not {getattr(self, name)!r}.")
 
     @property
     def is_sparse(self) -> bool:

@@ -112,7 +112,7 @@ class Setting:
         if np.count_nonzero(split.pa_in[mask]) < _MIN_USABLE:
             raise InputError(
                 f"A split has fewer than {_MIN_USABLE} samples of signal with a whole history of "
-                f"{self.window.memory}. Use a longer capture or a smaller --memory."
+                f"{self.window.memory}. Use a longer capture or a smaller `memory`."
             )
         return mask
 

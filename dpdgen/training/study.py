@@ -43,7 +43,7 @@ def _database() -> Iterator[None]:
         raise InputError(f"The storage needs {error.name}. For PostgreSQL: pip install 'psycopg[binary]'.") from None
     except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         cause = str(getattr(error, "orig", None) or type(error).__name__).splitlines()[0]
-        raise InputError(f"The search's storage cannot be used ({cause}). Check --storage and its server.") from None
+        raise InputError(f"The search's storage cannot be used ({cause}). Check `storage` and its server.") from None
 
 
 def _connect(url: str) -> optuna.storages.RDBStorage:
@@ -62,7 +62,7 @@ def _connect(url: str) -> optuna.storages.RDBStorage:
 def _check_same(first: dict[str, Any], mine: dict[str, Any]) -> None:
     for key, what in (("settings", f"other settings, {first.get('settings')}"), ("data", "different data")):
         if first.get(key) != mine[key]:
-            raise InputError(f"This search was started with {what}. Use the same, or another --out or --study.")
+            raise InputError(f"This search was started with {what}. Use the same, or another `out` or `study`.")
 
 
 def _is_format_1(trial: FrozenTrial) -> bool:

@@ -131,7 +131,7 @@ class Trainer:
                     return fixed
         raise CheckError(
             f"No word lengths keep the fixed-point model within {self.options.fixed_loss:g} dB of the float one"
-            f"{' and on its target' * bool(targets)}. Raise --fixed-loss, or choose another --seed."
+            f"{' and on its target' * bool(targets)}. Raise `fixed_loss`, or choose another `seed`."
         )
 
     def recorded(self, model: Predistorter, networks: Sequence[Network]) -> Predistorter:

@@ -31,5 +31,5 @@ class Verification:
             raise CheckError("\n".join(("Verification failed.", *self.failures)))
 
     def summary(self) -> dict[str, object]:
-        """What `dpdgen verify --json` prints."""
+        """The result as plain values, for JSON."""
         return {"passed": self.passed, **vars(self)}

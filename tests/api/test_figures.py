@@ -122,7 +122,7 @@ def test_the_receivers_offset_and_image_are_not_transmitted(align):
     model = dpdgen.train(captured, **SMALL)
     assert error_db(model, saleh) < -45
     assert not dpdgen.predistort(model, np.zeros(300, complex)).any()
-    assert any("--correct-modulator" in note for note in model.record.corrections)
+    assert any("correct_modulator" in note for note in model.record.corrections)
 
 
 def test_the_transmitters_offset_and_image_are_corrected_on_request():

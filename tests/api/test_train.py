@@ -123,8 +123,8 @@ def test_an_aclr_target_is_met_through_the_true_amplifier():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"max_flops": 3}, dpdgen.CheckError, "Raise --max-flops"),
-        ({"model": "pnn", "max_flops": 20}, dpdgen.CheckError, "Raise --max-flops"),
+        ({"max_flops": 3}, dpdgen.CheckError, "Raise `max_flops`"),
+        ({"model": "pnn", "max_flops": 20}, dpdgen.CheckError, "Raise `max_flops`"),
         ({"target_nmse": -90, "max_flops": 60}, dpdgen.CheckError, "dB short"),
         ({"target_aclr": -120, "amplifier": None}, dpdgen.CheckError, "resolves ACLR only down to"),
         ({"target_nmse": 40}, dpdgen.InputError, "a negative number"),
@@ -149,5 +149,5 @@ def test_a_refit_follows_a_drifted_amplifier_and_loads_into_the_old_design(tmp_p
     assert aclr_without_and_with(new, drifted)[1] < aclr_without_and_with(old, drifted)[1] - 6
     design = dpdgen.generate(old, tmp_path / "design", coefficients="reloadable").folder
     assert dpdgen.verify(design, samples=500, weights=dpdgen.weights_image(new, design)).passed
-    with pytest.raises(dpdgen.InputError, match="leave out --max-flops"):
+    with pytest.raises(dpdgen.InputError, match="leave out `max_flops`"):
         dpdgen.train(capture(), like=old, max_flops=200)

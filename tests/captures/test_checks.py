@@ -98,7 +98,7 @@ def test_an_output_that_lost_its_q_part_is_named():
 
 
 def test_unaligned_signals_are_refused_with_no_align():
-    with pytest.raises(InputError, match="Leave out --no-align"):
+    with pytest.raises(InputError, match="Leave out `align=False`"):
         load_capture(pa_in=X, pa_out=np.roll(Y, 40), sample_rate=RATE, align=False)
 
 
@@ -112,12 +112,12 @@ def test_unaligned_signals_are_refused_with_no_align():
         ({"pa_in": X.real}, "both I and Q"),
         ({"pa_out": Y.real, "align": False}, "Add its Q part"),
         ({"pa_out": "missing.npy"}, "missing.npy: there is no such file"),
-        ({"pa_out": None}, "--pa-out"),
-        ({"sample_rate": None}, "--sample-rate"),
-        ({"sample_rate": float("nan")}, "--sample-rate"),
+        ({"pa_out": None}, "`pa_out`"),
+        ({"sample_rate": None}, "`sample_rate`"),
+        ({"sample_rate": float("nan")}, "`sample_rate`"),
         ({"out_sample_rate": 1280}, "they are in Hz"),
-        ({"bandwidth": 2e9}, "--bandwidth"),
-        ({"bandwidth": 0}, "--bandwidth"),
+        ({"bandwidth": 2e9}, "`bandwidth`"),
+        ({"bandwidth": 0}, "`bandwidth`"),
     ],
 )
 def test_bad_input_gets_one_clear_message(options, message):

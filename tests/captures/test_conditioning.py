@@ -132,7 +132,7 @@ def test_a_missing_bandwidth_is_measured_and_reported(wave, low, high):
     capture = load_capture(pa_in=wave.samples, pa_out=MEMORYLESS(wave.samples), sample_rate=RATE)
     assert low < capture.channel.bandwidth_hz < high
     assert aclr(wave.samples, capture.channel).worst_db < -60
-    assert "--bandwidth" in capture.corrections[-1]
+    assert "`bandwidth`" in capture.corrections[-1]
 
 
 def test_the_default_capture_is_aligned_with_its_amplifier():
@@ -154,5 +154,5 @@ def test_target_gains_match_the_closed_form_despite_noise_and_a_glitch():
     assert abs(target_gain(capture, "linear")) == pytest.approx(2, rel=0.015)
     assert target_gain(capture, "1.5") == target_gain(capture, 1.5) == 1.5 + 0j
     for wrong in ("max", "nan", -1, 0):
-        with pytest.raises(InputError, match="--target-gain"):
+        with pytest.raises(InputError, match="`target_gain`"):
             target_gain(capture, wrong)

@@ -49,7 +49,7 @@ def test_mixed_formats_give_the_same_capture(tmp_path):
     WRITERS["v73.mat"](tmp_path / "out.mat", Y)
     from_files = load_capture(pa_in=tmp_path / "in.wv", pa_out=f"{tmp_path}/out.mat:s.z")
     assert np.array_equal(from_files.train.pa_out, load_capture(pa_in=X, pa_out=Y, sample_rate=RATE).train.pa_out)
-    with pytest.raises(InputError, match=r"states a sample rate of 1.28e\+09 Hz, but --sample-rate"):
+    with pytest.raises(InputError, match=r"states a sample rate of 1.28e\+09 Hz, but `sample_rate`"):
         load_capture(pa_in=tmp_path / "in.wv", pa_out=Y, sample_rate=1e9)
 
 
@@ -82,7 +82,7 @@ def test_one_file_can_hold_both_signals(variables, tmp_path):
 
 def test_names_that_tell_no_side_are_not_guessed(tmp_path):
     np.savez(tmp_path / "a.npz", a=X, b=Y)
-    with pytest.raises(InputError, match=r"--pa-in 'a\.npz:a'"):
+    with pytest.raises(InputError, match=r"`pa_in` 'a\.npz:a'"):
         read_pair(tmp_path / "a.npz")
 
 
@@ -209,7 +209,7 @@ def test_writing_refuses_a_users_file_an_unknown_format_and_a_wrap(tmp_path):
     for name, options, message in [
         ("mine.sigmf-data", {}, "exists"),
         ("u.xyz", {}, "End it with"),
-        ("u.wv", {}, "--sample-rate"),
+        ("u.wv", {}, "`sample_rate`"),
         ("u.wv", {"sample_rate": RATE, "peak": 1}, "wrap"),
     ]:
         with pytest.raises(InputError, match=message):

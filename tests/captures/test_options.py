@@ -34,7 +34,7 @@ def test_a_rate_that_is_hardly_in_hertz_is_questioned_and_the_right_one_accepted
 def test_a_bandwidth_far_below_the_inputs_is_refused(bandwidth):
     options = {"pa_in": X, "pa_out": amplified(X), "sample_rate": RATE, "bandwidth": bandwidth}
     assert not inspect(**options).summary()["usable"]
-    with pytest.raises(InputError, match="--bandwidth"):
+    with pytest.raises(InputError, match="`bandwidth`"):
         load_capture(**options)
 
 

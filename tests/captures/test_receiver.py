@@ -132,7 +132,7 @@ def test_a_through_recording_takes_the_receivers_response_out_of_the_band_and_le
     [
         ({"through": AMPLIFIER(X)}, "amplifier bypassed"),
         ({"through": traffic(12_000, seed=1)}, "nowhere in through"),
-        ({"through": X, "align": False}, "--no-align"),
+        ({"through": X, "align": False}, "`align=False`"),
     ],
 )
 def test_a_wrong_through_recording_is_refused(options, message):

@@ -123,7 +123,7 @@ def test_captures_are_reused_only_on_request_and_under_the_same_conditions(tmp_p
     with lab(sections()) as (twin, values):
         first = dpdgen.measure(values, tmp_path)
         heard = overheard(twin.generator)
-        with pytest.raises(InputError, match="Add --resume"):
+        with pytest.raises(InputError, match="Add `resume"):
             dpdgen.measure(values, tmp_path)
         with pytest.raises(InputError, match=r"\[signal\] power_dbm = -10.0, not -11.0"):
             dpdgen.measure(values | {"signal": values["signal"] | {"power_dbm": -11}}, tmp_path, resume=True)

@@ -73,7 +73,7 @@ class RegisterMap:
 
 def map_registers(graph: g.Graph, pipeline: Pipeline) -> RegisterMap:
     if not graph.parameters:
-        raise InputError("This datapath has no loadable coefficients. Use --coefficients fixed.")
+        raise InputError("This datapath has no loadable coefficients. Use `coefficients='fixed'`.")
     index_bits = max((len(graph.parameters) - 1).bit_length(), 4)
     window = 4 << index_bits
     signals = {s.cell.label.name: s for s in pipeline.signals if isinstance(s.cell.op, g.Parameter) and not s.args}
@@ -81,7 +81,7 @@ def map_registers(graph: g.Graph, pipeline: Pipeline) -> RegisterMap:
     for number, (index, parameter) in enumerate(graph.parameters.items()):
         node = graph.nodes[index]
         if g.width_of(min(node.low, -1), node.high) > _WORD:
-            raise InputError(f"{node.name} does not fit a signed 32-bit register. Use --coefficients fixed.")
+            raise InputError(f"{node.name} does not fit a signed 32-bit register. Use `coefficients='fixed'`.")
         staged = window + 4 * number
         registers.append(
             Register(node, parameter.value, number, staged, staged + window, offset, signals.get(node.name))
