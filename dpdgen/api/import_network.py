@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError
 
 from dpdgen.arrays import Complex, Real
 from dpdgen.captures import gain
-from dpdgen.captures.behaviour import REACH, Behaviour
+from dpdgen.captures.amplifier_fit import FIT_MEMORY, AmplifierFit
 from dpdgen.captures.capture import Capture
 from dpdgen.errors import CheckError, InputError, path_errors
 from dpdgen.fixed.engine import evaluate_fixed
@@ -118,8 +118,8 @@ def _doubts(model: Predistorter, capture: Capture, peak: float, limit: float) ->
     if limit > 1.01 * peak:
         yield f"The network may drive the PA {limit / peak - 1:.0%} above the capture's peak; a limit can lower that."
     train, wanted = excerpt(capture.train, _CALIBRATION_SAMPLES), model.excerpt.pa_in
-    amplifier = Behaviour.fit(train.pa_in, train.pa_out, np.flatnonzero(train.usable(REACH, REACH)))
-    rows = np.arange(REACH, len(wanted) - REACH)
+    amplifier = AmplifierFit.fit(train.pa_in, train.pa_out, np.flatnonzero(train.usable(FIT_MEMORY, FIT_MEMORY)))
+    rows = np.arange(FIT_MEMORY, len(wanted) - FIT_MEMORY)
     before, after = (
         inband_evm_db(amplifier.output(pa_in, rows), wanted[rows], capture.channel)
         for pa_in in (wanted, evaluate(model, wanted))

@@ -9,8 +9,8 @@ import numpy as np
 
 from dpdgen import files
 from dpdgen.arrays import Real
-from dpdgen.captures.behaviour import fitting_rows
-from dpdgen.captures.conditioning import Examined
+from dpdgen.captures.amplifier_fit import fitting_rows
+from dpdgen.captures.conditioning import CheckedCapture
 from dpdgen.captures.loading import CaptureOptions, Data, examine
 from dpdgen.errors import path_errors
 from dpdgen.signals.metrics import Aclr, Spectrum, decibels, papr_db, resolved_aclr
@@ -19,7 +19,7 @@ _ACLR_SAMPLES = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
-class Inspection(Examined):
+class Inspection(CheckedCapture):
     """What a capture shows, and whether it is fit to train on."""
 
     @property
@@ -57,7 +57,7 @@ class Inspection(Examined):
         """On the first capture's longest stretch. None where that is too short, or lacks the adjacent channels."""
         channel, stretch = self.capture.channel, (self.capture.first or self.capture.train).longest_stretch()
         if len(stretch) > _ACLR_SAMPLES:
-            start = min(int(stretch.sounding.argmax()), len(stretch) - _ACLR_SAMPLES)
+            start = min(int(stretch.active.argmax()), len(stretch) - _ACLR_SAMPLES)
             stretch = stretch.part(start, start + _ACLR_SAMPLES)
         return (
             resolved_aclr(stretch.pa_out, channel) if channel.has_adjacent_channels and stretch.pa_out.any() else None

@@ -19,7 +19,7 @@ from dpdgen.instruments.comparison import NO_DPD, Row, compare, predistorted
 from dpdgen.instruments.journal import LOG, Journal
 from dpdgen.instruments.levels import Levels
 from dpdgen.instruments.loop import Iteration, capture_splits, learn
-from dpdgen.instruments.settings import Settings, parse_settings, read_settings
+from dpdgen.instruments.settings import BenchSettings, parse_settings, read_settings
 from dpdgen.instruments.stimuli import Stimuli, make_stimuli
 from dpdgen.instruments.virtual.bench import DEMONSTRATION, VISA_LIBRARY, VirtualBench
 from dpdgen.models.file import load_model, model_bytes
@@ -104,7 +104,7 @@ def measure(
             raise type(error)(f"{error}{' RF is off.' * bench.ended_off}{kept}") from error
 
 
-def _check_beforehand(settings: Settings, stimuli: Stimuli, models: Mapping[str, Predistorter]) -> None:
+def _check_beforehand(settings: BenchSettings, stimuli: Stimuli, models: Mapping[str, Predistorter]) -> None:
     """Refuse before connecting what would be refused before RF goes on."""
     levels, rate = Levels.of(settings, stimuli.train.samples), settings.signal.sample_rate_hz
     taken = {NO_DPD, *(_model_file(settings, budget) for budget in settings.learning.max_flops)}
@@ -124,7 +124,7 @@ def _check_beforehand(settings: Settings, stimuli: Stimuli, models: Mapping[str,
         raise InputError(str(error)) from error
 
 
-def _spare_inputs(settings: Settings, base: Path, out: Path) -> None:
+def _spare_inputs(settings: BenchSettings, base: Path, out: Path) -> None:
     """A resumed run writes its capture and its models again."""
     inputs = [base / name for name in settings.compare.models]
     if settings.signal.file is not None:
@@ -133,7 +133,7 @@ def _spare_inputs(settings: Settings, base: Path, out: Path) -> None:
     refuse_overwriting(inputs, [*learnt, *out.glob("capture/*put.csv")])
 
 
-def _model_file(settings: Settings, budget: int) -> str:
+def _model_file(settings: BenchSettings, budget: int) -> str:
     return f"{settings.learning.model}-{budget}-{settings.learning.method}.dpd"
 
 

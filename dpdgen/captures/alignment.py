@@ -9,7 +9,7 @@ from scipy import ndimage, signal, stats
 
 from dpdgen.arrays import Complex
 from dpdgen.captures import tones
-from dpdgen.captures.behaviour import Behaviour, solve, static_terms
+from dpdgen.captures.amplifier_fit import AmplifierFit, solve, static_terms
 from dpdgen.captures.capture import Split
 from dpdgen.captures.drift import Drift, find_drift
 from dpdgen.captures.interpolation import HALF_WIDTH, resampled, turned
@@ -45,10 +45,10 @@ class Aligned:
 
 
 @dataclass(frozen=True)
-class Precedent:
+class ReferenceCapture:
     """An earlier recording of the same amplifier. Later ones take their timing from it."""
 
-    behaviour: Behaviour
+    amplifier: AmplifierFit
     delay_samples: float
 
 
@@ -63,7 +63,11 @@ def shows_memory(pa_in: Complex) -> bool:
 
 
 def align(
-    pa_in: Complex, pa_out: Complex, rate_hz: float, output_rate_hz: float, precedent: Precedent | None = None
+    pa_in: Complex,
+    pa_out: Complex,
+    rate_hz: float,
+    output_rate_hz: float,
+    reference_capture: ReferenceCapture | None = None,
 ) -> Aligned | None:
     """None if the output does not contain the input. A loop comes back in the input's order."""
     notes, given, has_memory, faults = [], len(pa_in), shows_memory(pa_in), Faults()
@@ -101,7 +105,7 @@ def align(
     start, stop, clock = match.anchor.start, match.anchor.stop, 0.0
     if has_memory:
         start, stop = looped_stretch(pa_in, pa_out, match.lag)
-        delay, clock = _timing(pa_in, pa_out, match, (start, stop), precedent)
+        delay, clock = _timing(pa_in, pa_out, match, (start, stop), reference_capture)
     samples = min(given, stop - start)
     if stop - start < 0.99 * max(len(pa_in), len(pa_out)):
         notes.append(f"The signals overlap in part; kept the {stop - start:,} samples that they share.")
@@ -174,7 +178,7 @@ def _rate_change(pa_in: Complex, pa_out: Complex, step: float) -> tuple[Callable
 
 
 def _timing(
-    pa_in: Complex, pa_out: Complex, match: Match, stretch: tuple[int, int], precedent: Precedent | None
+    pa_in: Complex, pa_out: Complex, match: Match, stretch: tuple[int, int], reference_capture: ReferenceCapture | None
 ) -> tuple[float, float]:
     """Input n appears in the output at time delay + n * (1 + clock)."""
     clock = _clock_offset(pa_in, pa_out, match.lag, *stretch)
@@ -182,9 +186,9 @@ def _timing(
     delay = match.lag - clock * (first + size / 2)
     x = pa_in[match.anchor]
     y = resampled(pa_out, first * (1 + clock) + delay, 1 + clock, size)
-    delay += _fine_delay(x, y, precedent.behaviour.output(x, np.arange(size)) if precedent else None)
-    if precedent and abs(delay - precedent.delay_samples) < _SAME_DELAY:
-        return precedent.delay_samples, clock
+    delay += _fine_delay(x, y, reference_capture.amplifier.output(x, np.arange(size)) if reference_capture else None)
+    if reference_capture and abs(delay - reference_capture.delay_samples) < _SAME_DELAY:
+        return reference_capture.delay_samples, clock
     return (float(round(delay)) if abs(delay - round(delay)) < _NO_DELAY else delay), clock
 
 
@@ -211,7 +215,7 @@ def _block_sums(products: Complex) -> Complex:
 
 def _clock_offset(pa_in: Complex, pa_out: Complex, lag: int, start: int, stop: int) -> float:
     """The slope of the delay over the record, where it clearly has one."""
-    times = start + np.flatnonzero(unrolled(Split(pa_in, pa_in).sounding, start, stop))
+    times = start + np.flatnonzero(unrolled(Split(pa_in, pa_in).active, start, stop))
     size = min(8192, len(times) // 12)
     if size < 256:
         return 0.0

@@ -45,7 +45,7 @@ class Split:
         return mask
 
     @cached_property
-    def sounding(self) -> Mask:
+    def active(self) -> Mask:
         """The samples outside the input's silences."""
         peaks = np.maximum.reduceat(np.abs(self.pa_in), np.arange(0, len(self), _SLOT))
         return np.repeat(peaks >= _SILENT * peaks.max(), _SLOT)[: len(self)]
@@ -63,7 +63,7 @@ class Split:
     def longest_stretch(self) -> "Split":
         """Silence does not count towards a stretch's length."""
         stretches = pairwise((0, *self.seams, len(self)))
-        return self.part(*max(stretches, key=lambda ends: np.count_nonzero(self.sounding[slice(*ends)])))
+        return self.part(*max(stretches, key=lambda ends: np.count_nonzero(self.active[slice(*ends)])))
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ NO_MEMORY = Finding(
 
 def drive(pa_in: Complex, name: str) -> Iterator[Finding]:
     """What makes an input useless, whatever the output."""
-    level = np.abs(pa_in[Split(pa_in, pa_in).sounding])
+    level = np.abs(pa_in[Split(pa_in, pa_in).active])
     counts = np.bincount((level * (_AMPLITUDE_STEPS / level.max())).round().astype(int))
     reached = np.flatnonzero(counts[1:] > 0.001 * len(level))  # the edges of pulses pass through the rest
     is_steady = np.mean(level > 0.8 * level.max()) > 0.9

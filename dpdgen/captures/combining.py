@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpdgen.arrays import Complex
-from dpdgen.captures.behaviour import fitting_rows, signal_rows, solve, terms
+from dpdgen.captures.amplifier_fit import fitting_rows, signal_rows, solve, terms
 from dpdgen.captures.capture import Split
 from dpdgen.captures.checks import Finding
 from dpdgen.signals.metrics import decibels, power

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import signal
 
 from dpdgen.captures import checks, receiver, splitting
-from dpdgen.captures.alignment import Aligned, Precedent, align, is_same_rate, shows_memory
-from dpdgen.captures.behaviour import Behaviour, signal_rows
+from dpdgen.captures.alignment import Aligned, ReferenceCapture, align, is_same_rate, shows_memory
+from dpdgen.captures.amplifier_fit import AmplifierFit, signal_rows
 from dpdgen.captures.capture import TAKEN_OUT, Capture, Split, digest_of
 from dpdgen.captures.checks import Finding
 from dpdgen.captures.combining import harmonised
@@ -33,7 +33,7 @@ _THROUGH_RIPPLE_DB = 12  # undoing more would raise the noise by as much
 
 
 @dataclass(frozen=True, eq=False)
-class Examined:
+class CheckedCapture:
     """`samples` counts the input samples that were found in the output.
 
     `receiver` has the faults that are or may be the receiver's, and `transmitter` those that surely are not.
@@ -63,7 +63,7 @@ def condition(
     are_splits: bool = False,
     carriers: int = 1,
     shows_modulator: bool = False,
-) -> Examined:
+) -> CheckedCapture:
     """Each pair gives a third to every split, unless the pairs `are_splits` already.
 
     `shows_modulator` speaks for pairs that were aligned before.
@@ -104,7 +104,7 @@ def condition(
         wholes = [_repeated(whole) for whole in wholes]
     splits = wholes
     if not are_splits:
-        hands, changes = zip(*map(splitting.dealt, wholes), strict=True)
+        hands, changes = zip(*map(splitting.three_splits, wholes), strict=True)
         splits = [splitting.joined(list(parts)) for parts in zip(*hands, strict=True)]
         if any(changes):
             corrections.append("The power changes during the capture; dealt short blocks to the three splits.")
@@ -135,7 +135,7 @@ def condition(
         read_digest=digest_of(recording.samples for recording in recordings),
     )
     faults = (lead.faults, steady[0]) if shows_modulator else (lead.faults + steady[0], Faults())
-    return Examined(capture, sum(piece.samples for piece in pieces), figures, tuple(findings), *faults)
+    return CheckedCapture(capture, sum(piece.samples for piece in pieces), figures, tuple(findings), *faults)
 
 
 def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
@@ -170,10 +170,10 @@ def _as_read(pair: Pair) -> Aligned:
     return Aligned(Split(x, y if len(y) == len(x) else np.resize(y, len(x))), min(len(x), len(y)), shows_memory(x))
 
 
-def _align(pair: Pair, rate: float, precedent: Precedent | None = None) -> Aligned | None:
+def _align(pair: Pair, rate: float, reference: ReferenceCapture | None = None) -> Aligned | None:
     x, y = pair
     output = signal.hilbert(y.samples.real - y.samples.real.mean()) if y.is_real else y.samples
-    piece = align(x.samples, output, rate, y.sample_rate_hz or rate, precedent)
+    piece = align(x.samples, output, rate, y.sample_rate_hz or rate, reference)
     if piece and y.is_real:
         piece.corrections.insert(0, "The output is real; took its positive frequencies.")
     return piece
@@ -185,14 +185,16 @@ def _leader(pairs: list[Pair], are_splits: bool) -> int:
 
 
 def _aligned(pairs: list[Pair], rate: float, are_splits: bool) -> tuple[list[Aligned], list[Finding]]:
-    leader, pieces, precedent = _leader(pairs, are_splits), {}, None
+    leader, pieces, reference = _leader(pairs, are_splits), {}, None
     for index in sorted(range(len(pairs)), key=lambda index: index != leader):
-        piece = _align(pairs[index], rate, precedent)
+        piece = _align(pairs[index], rate, reference)
         if piece is None:
             return [], [checks.unrelated(pairs[index][1].name, pairs[index][1].is_real)]
         if index == leader and len(pairs) > 1 and piece.shows_memory:
             whole = piece.whole
-            precedent = Precedent(Behaviour.fit(whole.pa_in, whole.pa_out, signal_rows(whole)), piece.delay_samples)
+            reference = ReferenceCapture(
+                AmplifierFit.fit(whole.pa_in, whole.pa_out, signal_rows(whole)), piece.delay_samples
+            )
         pieces[index] = piece
     return [pieces[index] for index in range(len(pairs))], []
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from dpdgen.arrays import Complex, Integers, Real
-from dpdgen.captures.behaviour import FIT_ROWS, signal_rows, solve, spread, terms
+from dpdgen.captures.amplifier_fit import FIT_ROWS, signal_rows, solve, spread, terms
 from dpdgen.captures.capture import Split
 from dpdgen.signals.metrics import least_squares_gain
 

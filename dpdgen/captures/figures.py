@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpdgen.arrays import Complex, Integers
-from dpdgen.captures.behaviour import LINEAR_TERMS, Behaviour, fitting_rows, signal_rows, solve, terms
+from dpdgen.captures.amplifier_fit import LINEAR_TERMS, AmplifierFit, fitting_rows, signal_rows, solve, terms
 from dpdgen.captures.capture import Split
 from dpdgen.captures.occupancy import survey
 from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
@@ -45,7 +45,7 @@ def measure(whole: Split, sample_rate_hz: float) -> Figures:
         return power(target - part @ solve(part, target)) / total * len(few) / (len(few) - len(part.T))
 
     by_gain, by_filter, by_all = map(left_by, (whole.pa_in[few, None], columns[:, :LINEAR_TERMS], columns))
-    fit = Behaviour(solve(columns, target), peak).output(whole.pa_in, rows)
+    fit = AmplifierFit(solve(columns, target), peak).output(whole.pa_in, rows)
     output_spectrum = survey(whole.pa_out, sample_rate_hz)
     floor = np.quantile(output_spectrum.density, 0.25) / max(output_spectrum.density.mean(), 1e-300)
     gain = least_squares_gain(whole.pa_in, whole.pa_out) or 1e-300

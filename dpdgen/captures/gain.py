@@ -4,7 +4,7 @@ import cmath
 
 import numpy as np
 
-from dpdgen.captures.behaviour import Behaviour, fitting_rows, signal_rows, spread
+from dpdgen.captures.amplifier_fit import AmplifierFit, fitting_rows, signal_rows, spread
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import InputError
 
@@ -30,11 +30,11 @@ def target_gain(capture: Capture, choice: str | complex = "peak") -> complex:
 def peak_gain(split: Split) -> float:
     """The largest output over the largest input. A fit picks the peaks, so that noise cannot."""
     rows = fitting_rows(split.pa_in, signal_rows(split))
-    behaviour = Behaviour.fit(split.pa_in, split.pa_out, rows)
-    modelled = np.abs(behaviour.output(split.pa_in, rows))
+    amplifier = AmplifierFit.fit(split.pa_in, split.pa_out, rows)
+    modelled = np.abs(amplifier.output(split.pa_in, rows))
     top = np.argsort(modelled)[-15:]
     fit_error = np.median(np.abs(split.pa_out[rows[top]]) - modelled[top])
-    return min(float(modelled.max() + fit_error), float(np.abs(split.pa_out).max())) / behaviour.peak
+    return min(float(modelled.max() + fit_error), float(np.abs(split.pa_out).max())) / amplifier.peak
 
 
 def small_signal_gain(split: Split) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from dpdgen.arrays import Complex
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.capture import Capture
-from dpdgen.captures.conditioning import Examined, Pair, condition
+from dpdgen.captures.conditioning import CheckedCapture, Pair, condition
 from dpdgen.captures.limits import MAX_SAMPLES
 from dpdgen.captures.opendpd import read_folder
 from dpdgen.captures.reading import Recording, Spec, centred, check_finite, read_pair, read_waveform
@@ -50,7 +50,7 @@ def load_capture(data: Data = None, *, check: bool = True, **options: Unpack[Cap
 
 
 @path_errors()
-def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> Examined:
+def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> CheckedCapture:
     """The same, but what the checks find is returned and not raised."""
     if unknown := options.keys() - CaptureOptions.__annotations__.keys():
         raise TypeError(f"Unknown capture options: {', '.join(sorted(unknown))}")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, ndimage, signal
 
 from dpdgen.arrays import Complex, Mask
-from dpdgen.captures.behaviour import FIT_ROWS, MODULATOR_TERMS, gram_matrix, signal_rows, spread, terms
+from dpdgen.captures.amplifier_fit import FIT_ROWS, MODULATOR_TERMS, gram_matrix, signal_rows, spread, terms
 from dpdgen.captures.capture import Split
 from dpdgen.signals.metrics import decibels, least_squares_gain, power
 

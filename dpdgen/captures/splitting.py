@@ -25,9 +25,9 @@ def joined(parts: list[Split]) -> Split:
     return Split(pa_in, pa_out, tuple(seams[1:]), ambiguous)
 
 
-def dealt(whole: Split) -> tuple[list[Split], bool]:
+def three_splits(whole: Split) -> tuple[list[Split], bool]:
     """Three splits with equal shares of the signal, and whether a change of power called for short blocks."""
-    level, rows = np.abs(whole.pa_in), np.flatnonzero(whole.sounding)
+    level, rows = np.abs(whole.pa_in), np.flatnonzero(whole.active)
     thirds = [level[third[:: len(rows) // 300_000 + 1]] for third in np.array_split(rows, 3)]
     levels = np.array([[np.sqrt(np.mean(third**2)), np.quantile(third, 0.99)] for third in thirds])
     changes = bool(np.any(levels.min(axis=0) < (_ALIKE - 4 / np.sqrt(len(rows))) * levels.max(axis=0)))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, optimize, signal
 
 from dpdgen.arrays import Complex, Real
-from dpdgen.captures.behaviour import solve, spread, static_terms
+from dpdgen.captures.amplifier_fit import solve, spread, static_terms
 from dpdgen.captures.interpolation import HALF_WIDTH, resampled
 from dpdgen.captures.limits import MIN_SAMPLES
 from dpdgen.captures.matching import Match, likely_lags, matched

@@ -10,7 +10,7 @@ import numpy as np
 from dpdgen.arrays import Complex
 from dpdgen.captures import checks
 from dpdgen.captures.alignment import align
-from dpdgen.captures.behaviour import solve, static_terms
+from dpdgen.captures.amplifier_fit import solve, static_terms
 from dpdgen.captures.capture import Split
 from dpdgen.captures.matching import period
 from dpdgen.captures.receiver import steady_faults
@@ -20,7 +20,7 @@ from dpdgen.instruments.journal import Journal, Raw
 from dpdgen.instruments.levels import Levels
 from dpdgen.instruments.link import InstrumentError, Link
 from dpdgen.instruments.receivers import MARGIN, RECEIVERS
-from dpdgen.instruments.settings import MIN_SAMPLES, Settings
+from dpdgen.instruments.settings import MIN_SAMPLES, BenchSettings
 from dpdgen.progress import step
 from dpdgen.signals.metrics import least_squares_gain, power_db
 from dpdgen.signals.timing import delay_between, shifted
@@ -64,7 +64,7 @@ def aligned_loop(played: Complex, raw: Raw, rate_hz: float) -> tuple[Complex, bo
 class Bench:
     """Plays each input as a loop. RF is on only while the receiver records. Use it inside `connected`."""
 
-    def __init__(self, settings: Settings, training: Waveform, journal: Journal, visa_library: str = "") -> None:
+    def __init__(self, settings: BenchSettings, training: Waveform, journal: Journal, visa_library: str = "") -> None:
         self.settings, self.training, self.journal = settings, training, journal
         self.levels = Levels.of(settings, training.samples)
         source, sink = settings.generator, settings.receiver

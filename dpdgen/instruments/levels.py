@@ -9,7 +9,7 @@ from scipy import signal
 from dpdgen.arrays import Complex
 from dpdgen.errors import CheckError
 from dpdgen.instruments.generators import Tuning
-from dpdgen.instruments.settings import Settings
+from dpdgen.instruments.settings import BenchSettings
 from dpdgen.signals.metrics import decibels, power, power_db
 
 _BACK_OFF = 0.7  # of full scale, for the unit; a generator's interpolator overshoots
@@ -28,7 +28,7 @@ class Levels:
     max_peak_dbm: float
 
     @classmethod
-    def of(cls, settings: Settings, training: Complex) -> "Levels":
+    def of(cls, settings: BenchSettings, training: Complex) -> "Levels":
         """Both references are rounded to what a generator can hold, and the scale makes up for it."""
         wanted, limits, gain_db = settings.signal, settings.amplifier, settings.generator.gain_to_pa_db
         own_rms = math.sqrt(power(training))

@@ -159,7 +159,7 @@ class VirtualSettings(_Section):
     frequency_offset_hz: Annotated[float, Field(ge=-1e6, le=1e6)] = 2500.0
 
 
-class Settings(_Section):
+class BenchSettings(_Section):
     amplifier: AmplifierSettings
     generator: GeneratorSettings
     receiver: ReceiverSettings
@@ -179,7 +179,7 @@ class Settings(_Section):
         )
 
 
-_KEYS = {name: list(field.annotation.model_fields) for name, field in Settings.model_fields.items()}  # type: ignore[union-attr]
+_KEYS = {name: list(field.annotation.model_fields) for name, field in BenchSettings.model_fields.items()}  # type: ignore[union-attr]
 
 
 def _unknown(place: list[str]) -> str:
@@ -212,16 +212,16 @@ def _complaint(error: ErrorDetails) -> str:
     return f"{name} is {error['input']!r}, but {wanted}." + (f" Give a plain number in {unit}." if unit else "")
 
 
-def parse_settings(values: Mapping[str, Any], source: str = "the settings") -> Settings:
+def parse_settings(values: Mapping[str, Any], source: str = "the settings") -> BenchSettings:
     try:
-        return Settings.model_validate(dict(values))
+        return BenchSettings.model_validate(dict(values))
     except ValidationError as error:
         # A misspelt key is also a missing one; the spelling is the cause.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         raise InputError(f"In {source}, {_complaint(first)}") from None
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path) -> BenchSettings:
     with reading(path):
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -160,7 +160,7 @@ def evidence_in(pa_in: Complex, traffic: Complex) -> Evidence:
     """What a capture with this input shows of the amplifier under `traffic`."""
     own, needed = (spectrum(signal, 1, FRAME).density / power(signal) for signal in (pa_in, traffic))
     is_wide = needed[own > 0.1 * needed].sum() >= _WIDE_ENOUGH * needed.sum()
-    own_power, needed_power = (power(signal[Split(signal, signal).sounding]) for signal in (pa_in, traffic))
+    own_power, needed_power = (power(signal[Split(signal, signal).active]) for signal in (pa_in, traffic))
     is_loud = decibels(own_power / needed_power) >= _LOUD_ENOUGH_DB
     return (Evidence.COMPRESSION if is_loud else Evidence(0)) | (Evidence.RESPONSE if is_wide else Evidence(0))
 

@@ -49,7 +49,7 @@ class Range:
 
 def wanted_splits(wanted: Wanted) -> list[Split]:
     """For training and for validation. Nothing is held out, since the signal has no measured output."""
-    train, validation, test = splitting.dealt(Split(wanted.samples, wanted.samples))[0]
+    train, validation, test = splitting.three_splits(Split(wanted.samples, wanted.samples))[0]
     return [excerpt(splitting.joined([train, test]), TRAIN_SAMPLES), excerpt(validation, VALIDATION_SAMPLES)]
 
 

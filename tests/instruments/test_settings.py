@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dpdgen.errors import InputError
-from dpdgen.instruments.settings import Settings, read_settings
+from dpdgen.instruments.settings import BenchSettings, read_settings
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "bench.md").read_text()
 TEXT = """\
@@ -91,5 +91,5 @@ def test_other_files_are_refused(data, said, tmp_path):
 
 def test_the_manual_has_a_valid_example_and_every_key(tmp_path):
     assert read(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1], tmp_path).generator.model == "vxg"
-    keys = {key for section in Settings.model_fields.values() for key in section.annotation.model_fields}
+    keys = {key for section in BenchSettings.model_fields.values() for key in section.annotation.model_fields}
     assert {key for key in keys if f"`{key}`" not in MANUAL} == set()

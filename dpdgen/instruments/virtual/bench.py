@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dpdgen.instruments.settings import Settings
+from dpdgen.instruments.settings import BenchSettings
 from dpdgen.instruments.virtual.generators import VIRTUAL_GENERATORS
 from dpdgen.instruments.virtual.path import SignalPath
 from dpdgen.instruments.virtual.receivers import MIXER_DBM, VIRTUAL_RECEIVERS
@@ -26,7 +26,7 @@ DEMONSTRATION = {
 class VirtualBench:
     """Its amplifier is at full drive on the peak of `training`, at the power that the settings ask for."""
 
-    def __init__(self, settings: Settings, training: Waveform) -> None:
+    def __init__(self, settings: BenchSettings, training: Waveform) -> None:
         self.settings = settings
         self.generator = VIRTUAL_GENERATORS[settings.generator.model](settings.generator.port)
         peak_dbm = settings.signal.power_dbm - settings.generator.gain_to_pa_db + papr_db(training.samples)
@@ -36,7 +36,7 @@ class VirtualBench:
         self.receiver = VIRTUAL_RECEIVERS[sink.model](self.path, sink)
 
     @contextmanager
-    def running(self) -> Iterator[Settings]:
+    def running(self) -> Iterator[BenchSettings]:
         """The same settings, with the addresses of the virtual instruments, and no wait for the amplifier."""
         with served(self.generator) as generator, served(self.receiver) as receiver:
             changes = {

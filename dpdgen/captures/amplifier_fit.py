@@ -8,21 +8,21 @@ from scipy.linalg import blas
 from dpdgen.arrays import Complex, Integers
 from dpdgen.captures.capture import Split
 
-REACH = 24  # samples either side that the description looks at
+FIT_MEMORY = 24  # samples either side that the description looks at
 FIT_ROWS = 12_000  # plenty for some sixty terms
-_LINEAR_TAPS = range(-12, REACH + 1)
+_LINEAR_TAPS = range(-12, FIT_MEMORY + 1)
 _NONLINEAR_TAPS = (-2, -1, 1, 2, 4)
 LINEAR_TERMS = len(_LINEAR_TAPS)
 MODULATOR_TERMS = 2  # the last ones
 
 
 @dataclass(frozen=True, eq=False)
-class Behaviour:
+class AmplifierFit:
     coefficients: Complex
     peak: float
 
     @classmethod
-    def fit(cls, pa_in: Complex, pa_out: Complex, rows: Integers) -> "Behaviour":
+    def fit(cls, pa_in: Complex, pa_out: Complex, rows: Integers) -> "AmplifierFit":
         rows, peak = fitting_rows(pa_in, rows), float(np.abs(pa_in).max())
         return cls(solve(terms(pa_in, rows, peak), pa_out[rows]), peak)
 
@@ -67,7 +67,7 @@ def gram_matrix(columns: Complex) -> Complex:
 
 def signal_rows(split: Split) -> Integers:
     """Where the description can be fitted: neither in a silence nor at a seam."""
-    return np.flatnonzero(split.usable(REACH, REACH) & split.sounding)
+    return np.flatnonzero(split.usable(FIT_MEMORY, FIT_MEMORY) & split.active)
 
 
 def fitting_rows(pa_in: Complex, rows: Integers) -> Integers:
