@@ -9,7 +9,7 @@ from dpdgen.models.record import Excerpt
 from dpdgen.signals.waveforms import qam
 
 
-def random_network(seed, activations=("relu", "tanh", "sigmoid"), carriers=("tap", "image", "phase", "one")):
+def random_network(seed, activations=("relu", "tanh", "sigmoid"), bases=("tap", "image", "phase", "one")):
     rng = np.random.default_rng(seed)
 
     def pick(items):
@@ -29,9 +29,9 @@ def random_network(seed, activations=("relu", "tanh", "sigmoid"), carriers=("tap
         weights |= {(neuron, BIAS): 0.2 * rng.normal() for neuron in neurons if rng.random() < 0.5}
         sources += neurons
     for _ in range(6):
-        carrier = pick(carriers)
-        tapped = carrier in ("tap", "image")
-        head = Head(carrier, pick((-1, 0, 3)) * tapped, bool(rng.integers(2)), pick((0, 0, 1, 3)) * tapped)
+        basis = pick(bases)
+        tapped = basis in ("tap", "image")
+        head = Head(basis, pick((-1, 0, 3)) * tapped, bool(rng.integers(2)), pick((0, 0, 1, 3)) * tapped)
         weights |= {(head, pick(sources)): 0.1 * rng.normal() for _ in range(pick((1, 3)))}
     return Network(weights).trimmed()
 

@@ -83,12 +83,12 @@ def link_work(link: Link, tabulated: bool = False) -> frozenset[Work]:
         stage = f"layer{target.layer}"
         flops, ops = _ACTIVATION_PRICES[target.activation]
         work = [Work(target, stage, flops - 1, ops - 1)]
-    elif target.carrier == "one":
+    elif target.basis == "one":
         stage, work = "gains", [Work(target, "output", 0, 0)]
     else:
-        # Two products with the carrier, and two adds into the output.
+        # Two products with the basis function, and two adds into the output.
         stage, work = "gains", [Work(target, "gains", -1, -1), Work((target, 1), "output", 4, 4, 2)]
-        if target.carrier == "phase":
+        if target.basis == "phase":
             work += _PHASE
         if target.power:
             work += [*_envelope_work(target.power), Work(("basis", target.power), "envelope", 2, 2, 2, 2)]

@@ -1,7 +1,7 @@
 """A model as a flat list of real-valued steps: a causal stream in which full scale is 1.0.
 
 The float evaluation, the float ONNX file and the lowering to integers all read this list, so the wiring
-of features, layers, carriers, clamp and limiter is written once, in `wiring.py`.
+of features, layers, basis functions, clamp and limiter is written once, in `wiring.py`.
 """
 
 from dataclasses import dataclass

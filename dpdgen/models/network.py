@@ -1,20 +1,22 @@
-"""The one structure behind every model family: a sparse network whose outputs scale complex carriers.
+"""The one structure behind every model family: a sparse network whose outputs scale basis functions.
 
-    u(n) = x(n) + sum over heads of  carrier(n) * (weighted sum of sources)
+    u(n) = x(n) + sum over heads of  basis(n) * (weighted sum of sources)
 
-MP and GMP are heads that read envelope powers. The PNN is two heads on the carrier x / |x| that read
-neurons. The default recipe mixes both, and uses only carriers that vanish with the input.
+MP and GMP are heads that read envelope powers. The PNN is two heads on the basis function x / |x| that read
+neurons. The default recipe mixes both, and uses only basis functions that vanish with the input.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import AliasChoices, Field
 
 from dpdgen.features.feature import Factor, Feature, feature_name
 
 Activation: TypeAlias = Literal["relu", "tanh", "sigmoid"]
-Carrier: TypeAlias = Literal["tap", "image", "phase", "one"]
+Basis: TypeAlias = Literal["tap", "image", "phase", "one"]
 
 
 @dataclass(frozen=True, order=True)
@@ -32,7 +34,7 @@ class Neuron:
 
 @dataclass(frozen=True, order=True)
 class Head:
-    """The real or the imaginary part of the gain on one carrier:
+    """The real or the imaginary part of the gain on one basis function:
 
     tap    x(n - delay) |x(n - delay)| ^ power; one delay line serves all taps of a power
     image  the conjugate of that, for I/Q imbalance
@@ -40,16 +42,16 @@ class Head:
     one    1, for leakage and for networks that give I and Q directly
     """
 
-    carrier: Carrier
+    basis: Annotated[Basis, Field(validation_alias=AliasChoices("basis", "carrier"))]  # format 1 said "carrier"
     delay: int = 0
     imaginary: bool = False
     power: int = 0
 
     @property
     def name(self) -> str:
-        tap = Factor("i", self.delay).name[1:] if self.carrier in ("tap", "image") else ""
+        tap = Factor("i", self.delay).name[1:] if self.basis in ("tap", "image") else ""
         power = f"_env{self.power}" if self.power else ""
-        return f"gain_{self.carrier}{tap}{power}_{'im' if self.imaginary else 're'}"
+        return f"gain_{self.basis}{tap}{power}_{'im' if self.imaginary else 're'}"
 
 
 Target: TypeAlias = Neuron | Head

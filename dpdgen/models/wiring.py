@@ -138,10 +138,10 @@ class _Wiring:
 
     def head_terms(self, head: Head) -> tuple[list[Term], list[Term]]:
         """What a head adds to I and to Q."""
-        if head.carrier == "one":
+        if head.basis == "one":
             return ([], self.terms(head)) if head.imaginary else (self.terms(head), [])
-        i, q = self.phase() if head.carrier == "phase" else self.tap(head.delay, head.power)
-        parts = [(1.0, i), (-1.0 if head.carrier == "image" else 1.0, q)]
+        i, q = self.phase() if head.basis == "phase" else self.tap(head.delay, head.power)
+        parts = [(1.0, i), (-1.0 if head.basis == "image" else 1.0, q)]
         if head.imaginary:
             parts = [(-parts[1][0], q), parts[0]]
         row = self.network.rows[head]

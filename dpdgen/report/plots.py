@@ -156,18 +156,18 @@ def _feature_map(model: Predistorter) -> Plot:
         order = sum(factor.power for factor in feature if not factor.kind.startswith("phase"))
         for factor in feature:
             (envelopes if factor.kind == "env" else taps)[factor.delay, order] += 1
-    carriers = Counter((head.delay, 1 + head.power) for head in model.network.heads if head.carrier in ("tap", "image"))
+    bases = Counter((head.delay, 1 + head.power) for head in model.network.heads if head.basis in ("tap", "image"))
     kinds = (("envelope", envelopes, _WITH, "o", 0.0), ("I/Q tap", taps, _WITHOUT, "s", 0.14))
-    for label, counts, colour, marker, lift in (*kinds, ("carrier", carriers, "#3a8f5c", "^", -0.14)):
+    for label, counts, colour, marker, lift in (*kinds, ("basis function", bases, "#3a8f5c", "^", -0.14)):
         if counts:
             delays, orders = np.array(list(counts)).T
             sizes = 16 * np.sqrt(list(counts.values()))
             axes.scatter(delays, orders + lift, sizes, colour, marker=marker, label=label, lw=0)
-    top = max((order for _, order in (*envelopes, *taps, *carriers)), default=1)
+    top = max((order for _, order in (*envelopes, *taps, *bases)), default=1)
     axes.set(yticks=range(top + 1), ylim=(-0.2, top * 1.15 + 0.6))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="upper right", ncols=3, handletextpad=0, columnspacing=0.8)
-    caption = "The factors of each feature, at its total order, and the carriers that gains multiply."
+    caption = "The factors of each feature, at its total order, and the basis functions that gains multiply."
     return _plot(axes, "Selected features", caption)
 
 

@@ -11,7 +11,7 @@ from dpdgen.arrays import Complex
 from dpdgen.features.dictionary import Dictionary
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.features.regression import Regression
-from dpdgen.models.network import BIAS, Activation, Carrier, Head, Link, Neuron, Source, Target
+from dpdgen.models.network import BIAS, Activation, Basis, Head, Link, Neuron, Source, Target
 from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.task import Task
 
@@ -38,8 +38,8 @@ class Offer:
     neurons: dict[Neuron, Row]
 
 
-def _heads(carrier: Carrier, delays: Iterable[int], power: int = 0) -> list[Target]:
-    return [Head(carrier, delay, imaginary, power) for delay in delays for imaginary in (False, True)]
+def _heads(basis: Basis, delays: Iterable[int], power: int = 0) -> list[Target]:
+    return [Head(basis, delay, imaginary, power) for delay in delays for imaginary in (False, True)]
 
 
 def _envelopes(delays: Iterable[int], order: int) -> list[Feature]:
@@ -47,7 +47,7 @@ def _envelopes(delays: Iterable[int], order: int) -> list[Feature]:
 
 
 class Candidates:
-    """Every term vanishes with the input, through its carrier or, for even-order distortion, through its feature.
+    """Every term vanishes with the input, through its basis function or, for even orders, through its feature.
 
     An amplifier answers alike at every phase of its input; only a modulator or a receiver does not. So terms
     that depend on that phase are offered only for a `modulator` at fault. Among them is the one exception, a
@@ -77,7 +77,7 @@ class Candidates:
 
     def allows(self, link: Link) -> bool:
         target, source = link
-        if isinstance(target, Head) and target.carrier == "one" and not (isinstance(source, tuple) and source):
+        if isinstance(target, Head) and target.basis == "one" and not (isinstance(source, tuple) and source):
             return source == BIAS and self._leaking
         return not (isinstance(target, Neuron) and isinstance(source, Neuron) and source.layer >= target.layer)
 
@@ -91,7 +91,7 @@ class Candidates:
         mirrored, constant = (near, [0]) if self.modulator else ([], [])
         tables.append(([*_heads("tap", delays), *_heads("image", mirrored), *_heads("one", constant)], [BIAS]))
         if network.tabulated:
-            used = [head for head in network.heads if head.carrier == "tap"]
+            used = [head for head in network.heads if head.basis == "tap"]
             tables.append(([*dict.fromkeys([*_heads("tap", near), *used])], [*_envelopes(near, _TABLE_ORDER)]))
             tables += [(_heads("tap", [delay]), [*_envelopes([delay], _TABLE_ORDER)]) for delay in delays]
             return Offer(tables, {})

@@ -34,7 +34,7 @@ class Evaluation:
                 self.add_neuron(target, row)
             else:
                 gain = np.float32(row[BIAS]) if row.keys() == {BIAS} else self.drive(row)
-                self.output += task.carrier(target) * gain
+                self.output += task.basis(target) * gain
         self.residuals = task.residuals(self.output)
         self.loss = float(np.square(self.residuals).sum(dtype=np.float64))
 

@@ -53,7 +53,7 @@ class _Screen:
 
     def _pull_on(self, target: Target) -> Real:
         if isinstance(target, Head):  # most candidates are heads, whose influence is not worth keeping
-            return (self.pull * self.at.task.carrier(target)).real
+            return (self.pull * self.at.task.basis(target)).real
         return (self.error * self.at.influence(target)).real
 
     def gains(self, targets: Sequence[Target], sources: Sequence[Source]) -> Real:

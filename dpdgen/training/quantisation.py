@@ -67,7 +67,7 @@ class WeightRounding:
 def quantisations(model: Predistorter, task: Task, loss: float) -> list[Predistorter]:
     """The model with ever longer words, starting from those that add about `loss` to the task's."""
     rounding = WeightRounding(model.network, task)
-    vanishes = all(head.carrier != "phase" for head in model.network.heads) and model.network.residual
+    vanishes = all(head.basis != "phase" for head in model.network.heads) and model.network.residual
     lengths = WordLengths(flow_of(model), task.signal, quiet=vanishes)
     models = []
     for attempt in range(_ATTEMPTS):

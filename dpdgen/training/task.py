@@ -31,7 +31,7 @@ class Task:
     mirror: Complex | None = None
     bins: Real | None = None
     _cache: dict[Feature, Real] = field(default_factory=dict, init=False, repr=False)
-    _carriers: dict[tuple[str, int, bool], Complex] = field(default_factory=dict, init=False, repr=False)
+    _bases: dict[tuple[str, int, bool], Complex] = field(default_factory=dict, init=False, repr=False)
     _influences: dict[Head, Complex] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -53,26 +53,26 @@ class Task:
             self._cache[feature] = np.ascontiguousarray(values, np.float32)
         return self._cache[feature]
 
-    def carrier(self, head: Head) -> Complex:
+    def basis(self, head: Head) -> Complex:
         """A view, not to be written to."""
-        key, margin = (head.carrier, head.power, head.imaginary), abs(head.delay)
-        if len(self._carriers.get(key, ())) < len(self) + 2 * margin:
-            self._carriers[key] = np.pad(self._undelayed(head), max(margin, FRAME))
-        start = (len(self._carriers[key]) - len(self)) // 2 - head.delay
-        return self._carriers[key][start : start + len(self)]
+        key, margin = (head.basis, head.power, head.imaginary), abs(head.delay)
+        if len(self._bases.get(key, ())) < len(self) + 2 * margin:
+            self._bases[key] = np.pad(self._undelayed(head), max(margin, FRAME))
+        start = (len(self._bases[key]) - len(self)) // 2 - head.delay
+        return self._bases[key][start : start + len(self)]
 
     def _undelayed(self, head: Head) -> Complex:
-        if head.carrier in ("tap", "image"):
-            carrier = self.signal if head.carrier == "tap" else self.signal.conj()
+        if head.basis in ("tap", "image"):
+            basis = self.signal if head.basis == "tap" else self.signal.conj()
             if head.power:
-                carrier = carrier * self.feature((Factor("env", 0, head.power),))
+                basis = basis * self.feature((Factor("env", 0, head.power),))
         else:
-            carrier = self._source.rotation.conj() if head.carrier == "phase" else np.ones_like(self.signal)
-        return carrier * np.complex64(1j) if head.imaginary else carrier
+            basis = self._source.rotation.conj() if head.basis == "phase" else np.ones_like(self.signal)
+        return basis * np.complex64(1j) if head.imaginary else basis
 
     def influence(self, head: Head) -> Complex:
-        """The weighed carrier. The last few are kept, since every step of a fit asks for the same ones."""
-        influence = self._influences.pop(head) if head in self._influences else self.weigh(self.carrier(head))
+        """The weighed basis function. The last few are kept, since every step of a fit asks for the same ones."""
+        influence = self._influences.pop(head) if head in self._influences else self.weigh(self.basis(head))
         if len(self._influences) * len(self) > _CACHED_VALUES // 8:
             del self._influences[next(iter(self._influences))]
         self._influences[head] = influence
@@ -130,8 +130,8 @@ class Sample(Task):
             self._cache[feature] = self.whole.feature(feature)[self.rows]
         return self._cache[feature]
 
-    def carrier(self, head: Head) -> Complex:
-        return self.whole.carrier(head)[self.rows]
+    def basis(self, head: Head) -> Complex:
+        return self.whole.basis(head)[self.rows]
 
 
 def sampled(task: Task, count: int, rng: np.random.Generator) -> Sample:

@@ -21,8 +21,8 @@ MODES = pytest.mark.parametrize("reloadable", [False, True])
 
 
 @cache
-def quantised(seed, carriers=("tap", "image", "phase", "one")):
-    model = model_around(random_network(seed, carriers=carriers))
+def quantised(seed, bases=("tap", "image", "phase", "one")):
+    model = model_around(random_network(seed, bases=bases))
     return quantise_to_match(model, model.excerpt.pa_in, -50)
 
 
