@@ -17,7 +17,7 @@ from shared_steps import AS_THE_PAPER, SEEDS, measured, verdict
 import dpdgen
 from dpdgen.models.evaluation import evaluate
 from dpdgen.training.assessment import post_inverse_db
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.trainer import Trainer
 from dpdgen.training.trials import family_options
 
@@ -71,7 +71,7 @@ def within_budgets(capture, targets):
 
 def family_curves(capture, family, goal, **extra):
     seeds = SEEDS[:1] if family in ("mp", "gmp") else SEEDS  # least squares draws nothing
-    options = (family_options(Options(seed=seed, **AS_THE_PAPER, **extra), family) for seed in seeds)
+    options = (family_options(TrainingOptions(seed=seed, **AS_THE_PAPER, **extra), family) for seed in seeds)
     curves = [ladder(Trainer(capture, chosen), goal) for chosen in options]
     print(f"  {family}:", " | ".join(" ".join(f"{f}:{db:.1f}" for f, db in curve) for curve in curves), flush=True)
     return curves
@@ -86,7 +86,7 @@ def best_point(curves):
 
 
 def compare(capture, levels):
-    variant = best_paper_variant(Trainer(capture, Options(**AS_THE_PAPER)))
+    variant = best_paper_variant(Trainer(capture, TrainingOptions(**AS_THE_PAPER)))
     print(f"  the paper's recipe does best with {variant}")
     extras = {"paper": variant}
     curves = {f: family_curves(capture, f, min(levels), **extras.get(f, {})) for f in ("best", *RATIOS)}

@@ -17,7 +17,7 @@ from dpdgen.models.predistorter import FixedPoint, Format
 from dpdgen.models.wiring import flow_of
 from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.levenberg import levenberg_marquardt, quadratic
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.pruning import held_hessian
 from dpdgen.training.quantisation import WeightRounding
 from dpdgen.training.trainer import Trainer
@@ -51,7 +51,7 @@ def removable(network):
 
 def sparsedpd(capture):
     """SparseDPD's topology, sparsity and precision, without clamp or limiter."""
-    trainer = Trainer(capture, Options(model="pnn", **AS_THE_PAPER))
+    trainer = Trainer(capture, TrainingOptions(model="pnn", **AS_THE_PAPER))
     task = trainer.lesson.train
     at = levenberg_marquardt(dense_start(task), task, 30)
     while links := removable(at.network):

@@ -10,12 +10,12 @@ from dpdgen.training.adam import EPOCHS, adam
 from dpdgen.training.dense import Shape
 from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.levenberg import coarse_to_fine
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.trainer import Trainer
 
 
 def race(capture, shape, seed):
-    trainer = Trainer(capture, Options(model="pnn", seed=seed, **AS_THE_PAPER))
+    trainer = Trainer(capture, TrainingOptions(model="pnn", seed=seed, **AS_THE_PAPER))
     network, task = trainer.dense.started(shape), trainer.lesson.train
     start = time.perf_counter()
     final = Evaluation(adam(network, task, seed), task).loss

@@ -39,7 +39,13 @@ _ELSEWHERE = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("dpdgen")
     if name not in __all__:
         raise AttributeError(f"module 'dpdgen' has no attribute {name!r}")
     module = "errors" if name.endswith("Error") else _ELSEWHERE.get(name, f"api.{name}")
     return getattr(import_module(f"dpdgen.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage, signal
 
-from dpdgen.captures.loading import examine
+from dpdgen import inspect
 from dpdgen.signals.simulated import SIMULATED_AMPLIFIERS, looped
 from dpdgen.signals.waveforms import qam
 
@@ -95,7 +95,7 @@ def examined(faults, samples=16_384, amplifier=SIMULATED_AMPLIFIERS["wideband"],
     x = drive(faults, samples, seed)
     y = recorded(looped(amplifier, x), faults, seed)
     rates = {"sample_rate": RATE, "out_sample_rate": RATE * faults.rate_ratio}
-    return examine(pa_in=x, pa_out=y, bandwidth=BANDWIDTH, **rates)
+    return inspect(pa_in=x, pa_out=y, bandwidth=BANDWIDTH, **rates)
 
 
 def without_faults(faults):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dpdgen.api import arguments
+from dpdgen.api.load import loaded
 from dpdgen.arrays import Complex
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.reading import Recording, read_waveform, split_spec
@@ -16,8 +18,8 @@ from dpdgen.features.dictionary import MAX_MEMORY
 from dpdgen.files import refuse_overwriting
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.file import load_model
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
+from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.signals.simulated import looped
 
@@ -37,7 +39,7 @@ def predistort(
     wanted = np.asarray(wanted)
     if wanted.ndim != 1 or not np.issubdtype(wanted.dtype, np.number) or not np.isfinite(wanted).all():
         raise InputError(f"The waveform must be one vector of finite complex samples; its shape is {wanted.shape}.")
-    model = model if isinstance(model, Predistorter) else load_model(model)
+    model = loaded(model)
     run = partial(evaluate_fixed if engine == "fixed" else evaluate, model)
     with step(f"Predistorting {len(wanted):,} samples"):
         return looped(run, wanted, MAX_MEMORY) if loop and len(wanted) else run(wanted)
@@ -52,12 +54,10 @@ class Applied:
     warnings: tuple[str, ...]
 
 
-@path_errors()
-def apply(
-    model: Predistorter | Path | str, wanted: Path | str, out: Path | str, engine: str = "fixed", *, loop: bool = False
-) -> Applied:
-    """`predistort` from one waveform file to another."""
-    model = model if isinstance(model, Predistorter) else load_model(model)
+@takes(arguments.Apply)
+def apply(given: arguments.Apply) -> Applied:
+    """Predistort the waveform in one file, and write the PA input to another."""
+    model, wanted, out = loaded(given.model), given.wanted, given.out
     check_waveform_path(out)
     specs = os.fspath(wanted), *os.fspath(wanted).split("+")  # it may be I_FILE+Q_FILE
     sources = [file for spec in specs for file in waveform_files(split_spec(spec)[0])]
@@ -70,7 +70,7 @@ def apply(
             "Resample the waveform, or train at its rate."
         )
     applied = _levels(model, recording)
-    pa_in = predistort(model, recording.samples, engine, loop=loop)
+    pa_in = predistort(model, recording.samples, given.engine, loop=given.loop)
     with step("Writing the waveform"):
         write_waveform(out, pa_in, rate, peak=(model.limit or FULL_SCALE) * model.lsb)
     return applied

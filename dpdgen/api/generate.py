@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+from dpdgen.api import arguments
+from dpdgen.api.load import loaded
 from dpdgen.backends.c import emit_c
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.hls import emit_hls
@@ -12,12 +13,13 @@ from dpdgen.backends.manifest import FORMAT_VERSION, MANIFEST, MODEL, Manifest
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
 from dpdgen.backends.onnx_float import emit_onnx_float
 from dpdgen.backends.verilog.emit import emit_verilog
-from dpdgen.errors import CheckError, path_errors
+from dpdgen.errors import CheckError
 from dpdgen.files import holding, replace_folder
 from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import load_model, model_bytes
+from dpdgen.models.file import model_bytes
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.models.wiring import flow_of
+from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.page import REPORT, render_report
 from dpdgen.report.plots import plots
@@ -59,10 +61,14 @@ class Design:
         return {"folder": str(self.folder), **self.manifest.model_dump(include=keys)}
 
 
+def beside_for_failure(folder: Path) -> Path:
+    """A design that must not be used never replaces a good one."""
+    return Path(f"{folder.resolve()}-failed")
+
+
 def _notes(model: Predistorter, hardware: Hardware) -> tuple[str, ...]:
     """The comment at the top of each source file. It holds no free text."""
-    changed = [(key, value) for key, value in vars(hardware).items() if value != getattr(Hardware, key)]
-    options = ", ".join(f"{key} = {value}" for key, value in changed)
+    options = ", ".join(f"{key} = {value}" for key, value in hardware.given().items())
     limit = "There is no limiter." if model.limit is None else f"No output passes {model.limit} steps."
     return (
         f"dpdgen {version('dpdgen')}: dpdgen generate {MODEL}" + f", with {options}" * bool(options),
@@ -71,12 +77,17 @@ def _notes(model: Predistorter, hardware: Hardware) -> tuple[str, ...]:
     )
 
 
-@path_errors()
-def generate(model: Predistorter | Path | str, out: Path | str, **options: Any) -> Design:
-    """Write the design folder `out` in one step. `options` are the fields of `Hardware`."""
-    hardware, folder = Hardware(**options), Path(out)
+@takes(arguments.Generate)
+def generate(given: arguments.Generate) -> Design:
+    """Write a model's ONNX, C, HLS, Verilog and report into a design folder, in one step.
+
+    The design of a model that is predicted to do harm goes beside `out`, in a folder ending in `-failed`.
+    """
+    hardware, folder = given.select(Hardware), Path(given.out)
+    model = loaded(given.model)
+    if harm := model.record.prediction.harm if model.record.prediction else "":
+        folder = beside_for_failure(folder)
     with holding(folder, "design"), step("Generating the design"):
-        model = model if isinstance(model, Predistorter) else load_model(model)
         graph, name, notes = lower(model, hardware.reloadable), hardware.name, _notes(model, hardware)
         rtl = emit_verilog(graph, hardware, notes)
         resources = estimate(rtl)
@@ -114,4 +125,4 @@ def generate(model: Predistorter | Path | str, out: Path | str, **options: Any) 
             **vector_files(cases),
         }
         replace_folder(folder, files)
-    return Design(folder, manifest, model.record.prediction.harm if model.record.prediction else "")
+    return Design(folder, manifest, harm)

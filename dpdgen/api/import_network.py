@@ -16,11 +16,12 @@ import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 
+from dpdgen.api import arguments
 from dpdgen.arrays import Complex, Real
 from dpdgen.captures import gain
 from dpdgen.captures.amplifier_fit import FIT_MEMORY, AmplifierFit
 from dpdgen.captures.capture import Capture
-from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.errors import CheckError, InputError
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.file import check_model_path, save_model
@@ -28,6 +29,7 @@ from dpdgen.models.network_inputs import Conventions, parse_inputs
 from dpdgen.models.onnx_import import input_port, read_layers, sample_shape
 from dpdgen.models.predistorter import FULL_SCALE, MIN_RADIUS, PEAK_STEPS, Predistorter
 from dpdgen.models.record import Record
+from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.signals.metrics import inband_evm_db, nmse_db
 from dpdgen.training.excerpts import excerpt, kept_signals
@@ -131,32 +133,16 @@ def _doubts(model: Predistorter, capture: Capture, peak: float, limit: float) ->
         )
 
 
-@path_errors()
-def import_network(
-    network: "str | os.PathLike[str] | torch.nn.Module",
-    inputs: str,
-    capture: Capture,
-    out: Path | str | None = None,
-    *,
-    phase_normalised: bool = False,
-    residual: bool = False,
-    input_scale: float = 1.0,
-    limit: float | None = None,
-    target_gain: str | float = "peak",
-    error_db: float = -60.0,
-    command: str = "",
-) -> Predistorter:
-    """A model that follows `network` to `error_db` in fixed point, on the PA input of `capture`; saved to `out`.
-
-    `inputs` lists the network's input columns, such as "(i,q)@0..3 env@0..3 env^3". The output never passes
-    `limit`, in capture units; by default that is the network's own peak on the capture. `command` is kept for
-    the report.
-    """
-    if not (0 < input_scale < math.inf and -75 <= error_db <= -20):
-        raise InputError("The input scale must be above zero, and the error from -75 to -20 dB.")
+@takes(arguments.Import)
+def import_network(given: arguments.Import) -> Predistorter:
+    """A model that follows your own network in fixed point. The PA input of `capture` calibrates its ranges."""
+    network, inputs, capture, out = given.network, given.inputs, given.capture, given.out
+    phase_normalised, limit, error_db = given.phase_normalised, given.limit, given.error_db
     if out is not None:
         check_model_path(Path(out))
-    conventions = Conventions(parse_inputs(inputs, phase_normalised), phase_normalised, residual, input_scale)
+    conventions = Conventions(
+        parse_inputs(inputs, phase_normalised), phase_normalised, given.residual, given.input_scale
+    )
     with step("Reading the network"):
         is_file = isinstance(network, str | os.PathLike)
         columns = len(conventions.columns)
@@ -174,7 +160,7 @@ def import_network(
 
     rated = captured_input(capture)
     kept = kept_signals(capture, rated.samples)
-    aim = gain.target_gain(capture, target_gain)
+    aim = gain.target_gain(capture, given.target_gain)
     model = Predistorter("imported", weights, lsb, clamp, PEAK_STEPS, aim, capture.channel, kept)
     if nmse_db(evaluate(model, signal), wanted) > _SAME_DB:
         raise CheckError(
@@ -191,10 +177,10 @@ def import_network(
         "network_sha256": hashlib.sha256(original.SerializeToString()).hexdigest(),
         "inputs": inputs,
         "phase_normalised": str(phase_normalised),
-        "residual": str(residual),
-        "input_scale": input_scale,
+        "residual": str(given.residual),
+        "input_scale": given.input_scale,
         "limit": limit,
-        "target_gain": target_gain,
+        "target_gain": str(given.target_gain),
         "error_db": float(error_db),
         "error_against_onnxruntime_db": round(nmse_db(evaluate_fixed(model, signal), wanted), 1),
     }
@@ -204,7 +190,7 @@ def import_network(
         data_sha256=capture.digest,
         corrections=(*capture.notes, *_doubts(model, capture, float(np.abs(signal).max()), limit_steps * lsb)),
         options=options,
-        command=command,
+        command=given.command,
         versions=versions,
         rated_rms=rated.rms,
     )

@@ -3,16 +3,17 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from dpdgen import files
+from dpdgen.api import arguments
 from dpdgen.arrays import Real
 from dpdgen.captures.amplifier_fit import fitting_rows
 from dpdgen.captures.conditioning import CheckedCapture
-from dpdgen.captures.loading import CaptureOptions, Data, examine
-from dpdgen.errors import path_errors
+from dpdgen.captures.loading import examine
+from dpdgen.options import takes
 from dpdgen.signals.metrics import Aclr, Spectrum, decibels, papr_db, resolved_aclr
 
 _ACLR_SAMPLES = 1 << 18
@@ -106,10 +107,10 @@ def _level_db(ratio: float) -> float | None:
     return decibels(ratio) if ratio else None
 
 
-@path_errors()
-def inspect(data: Data = None, *, plot: Path | str | None = None, **options: Unpack[CaptureOptions]) -> Inspection:
-    """Takes the arguments of `load_capture`, but reports on a bad capture where that would refuse it."""
-    inspection = Inspection(**vars(examine(data, **options)))
-    if plot is not None:
-        inspection.plot(plot)
+@takes(arguments.Inspect)
+def inspect(given: arguments.Inspect) -> Inspection:
+    """Say what a capture shows. Unlike `load_capture`, it reports on a bad capture and does not refuse it."""
+    inspection = Inspection(**vars(examine(given)))
+    if given.plot is not None:
+        inspection.plot(given.plot)
     return inspection

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from dpdgen.api import arguments
 from dpdgen.api.train import train
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.opendpd import folder_files
 from dpdgen.captures.reading import split_spec
-from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.errors import CheckError, InputError
 from dpdgen.files import holding, refuse_overwriting, update_folder
 from dpdgen.instruments.bench import Bench
 from dpdgen.instruments.comparison import NO_DPD, Row, compare, predistorted
@@ -24,6 +24,7 @@ from dpdgen.instruments.stimuli import Stimuli, make_stimuli
 from dpdgen.instruments.virtual.bench import DEMONSTRATION, VISA_LIBRARY, VirtualBench
 from dpdgen.models.file import load_model, model_bytes
 from dpdgen.models.predistorter import Predistorter
+from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.comparison import comparison_csv, comparison_picture
 from dpdgen.signals.metrics import power_db
@@ -58,21 +59,14 @@ class Measurement:
                 )
 
 
-@path_errors()
-def measure(
-    settings: Path | str | Mapping[str, Any] | None = None,
-    out: Path | str = "bench_out",
-    *,
-    virtual: bool = False,
-    dry_run: bool = False,
-    resume: bool = False,
-    command: str = "",
-) -> Measurement:
+@takes(arguments.Measure)
+def measure(given: arguments.Measure) -> Measurement:
     """Capture an amplifier, learn predistorters for it, and compare them with none, all on a bench.
 
     `settings` is a TOML file, or its sections as dictionaries. With `virtual` or `dry_run` its addresses are
-    not used, and with `virtual` it may be left out. `command` is kept in the models, for their reports.
+    not used, and with `virtual` it may be left out.
     """
+    settings, out, virtual, dry_run = given.settings, given.out, given.virtual, given.dry_run
     if settings is None and not virtual:
         raise InputError("Name a settings file, or add `virtual=True` to try a bench without instruments.")
     if settings is None or isinstance(settings, Mapping):
@@ -94,11 +88,11 @@ def measure(
             chosen = stack.enter_context(VirtualBench(chosen, stimuli.train).running())
         folder = stack.enter_context(work_folder()) if dry_run else Path(out)
         stack.enter_context(holding(folder, "bench"))
-        bench = Bench(chosen, stimuli.train, Journal(folder, conditions, resume), "" if is_real else VISA_LIBRARY)
+        bench = Bench(chosen, stimuli.train, Journal(folder, conditions, given.resume), "" if is_real else VISA_LIBRARY)
         if dry_run:
             return Measurement("dry run", commands=_rehearse(bench))
         try:
-            return _run(bench, stimuli, models, origin, command)
+            return _run(bench, stimuli, models, origin, given.command)
         except CheckError as error:
             kept = f" {folder} keeps the finished captures for `resume=True`." * bool(bench.journal.captures)
             raise type(error)(f"{error}{' RF is off.' * bench.ended_off}{kept}") from error

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from dpdgen.api.generate import Design, generate
+from dpdgen.api import arguments
+from dpdgen.api.generate import Design, beside_for_failure, generate
 from dpdgen.api.train import train
 from dpdgen.api.verify import verify
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.manifest import MODEL
-from dpdgen.captures.capture import Capture
-from dpdgen.errors import path_errors
 from dpdgen.files import folder_contents, holding, keep_earlier, replace_folder
 from dpdgen.models.predistorter import Predistorter
+from dpdgen.options import takes
 from dpdgen.tools import require, require_simulator, work_folder
 from dpdgen.verification.result import Verification
 
@@ -33,25 +32,23 @@ class Run:
         }
 
 
-@path_errors()
-def run(capture: Capture, out: Path | str, *, simulator: Any = "icarus", **options: Any) -> Run:
-    """Train, generate and verify. `options` are those of `train` and of `generate`.
+@takes(arguments.Run)
+def run(given: arguments.Run) -> Run:
+    """Train, generate and verify.
 
     Only a verified design replaces `out`. One that fails goes to a folder beside it, ending in `-failed`.
     A refit that replaces the model that it starts from keeps that beside it, as `model.earlier-N.dpd`.
     """
-    hardware = {name: options.pop(name) for name in Hardware.__dataclass_fields__ if name in options}
-    folder = Path(out)
-    Hardware(**hardware)  # refuse now what would be refused after training
+    folder, simulator = Path(given.out), given.simulator
     require_simulator(simulator)
     for compiler in ("cc", "c++"):
         require(compiler)
     with holding(folder, "design"), work_folder() as work:
-        model = train(capture, **options)
-        design = generate(model, work / "design", **hardware)
+        model = train(**vars(given.select(arguments.Train, out=None)))
+        design = generate(model, work / "design", **vars(given.select(Hardware)))
         verification = verify(design.folder, simulator)
         if not verification.passed:
-            folder = Path(f"{folder.resolve()}-failed")
-        keep_earlier(options.get("like"), folder / MODEL)
+            folder = beside_for_failure(folder)
+        keep_earlier(given.like, folder / MODEL)
         replace_folder(folder, folder_contents(design.folder))
     return Run(model, replace(design, folder=folder), verification)

@@ -2,29 +2,26 @@
 
 import csv
 import io
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy
 
+from dpdgen.api import arguments
 from dpdgen.api.train import prepared
-from dpdgen.captures.capture import Capture
-from dpdgen.captures.loading import Signal
-from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.errors import CheckError, InputError
 from dpdgen.files import holding, update_folder
 from dpdgen.models.file import model_bytes
+from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.fronts import fronts_picture
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.setting import Setting
 from dpdgen.training.study import Search, pareto_front
 from dpdgen.training.trainer import Trainer
 from dpdgen.training.trials import FAMILIES
 from dpdgen.training.wanted import read_wanted
 
-MAX_TRIALS = 100_000
 _COSTS = ("flops", "parameters")
 
 
@@ -90,36 +87,20 @@ def _publish(search: Search, folder: Path, command: str) -> Fronts:
     return found_fronts
 
 
-@path_errors()
-def search(
-    capture: Capture,
-    out: Path | str,
-    *,
-    trials: int = 100,
-    storage: str | None = None,
-    study: str = "dpdgen",
-    families: Sequence[str] = ("best", "paper", "pnn", "mp", "gmp"),
-    max_flops: int = 1500,
-    wanted: Signal | None = None,
-    command: str = "",
-    **options: Any,
-) -> Fronts:
-    """Run trials until the storage holds `trials` of them, then write the fronts and their models to `out`.
-
-    `options` are those of `train` that say how to learn. The default storage is `study.db` in `out`.
-    """
+@takes(arguments.Search)
+def search(given: arguments.Search) -> Fronts:
+    """Run trials until the storage holds `trials` of them, then write the Pareto fronts and their models to `out`."""
+    folder, storage, families = Path(given.out), given.storage, given.families
     if not families or set(families) - FAMILIES.keys():
         raise InputError(f"`families` must name some of {', '.join(FAMILIES)}, not {','.join(families)!r}.")
-    if not 1 <= trials <= MAX_TRIALS:
-        raise InputError(f"`trials` must be from 1 to {MAX_TRIALS:,}, not {trials:,}.")
-    capture, chosen = prepared(capture, Options(recipe="best", model="pnn", max_flops=max_flops, **options))
-    signal = None if wanted is None else read_wanted(wanted, capture.channel)
-    folder, trainer = Path(out), Trainer(Setting(capture, chosen, signal))
+    capture, chosen = prepared(given.capture, given.select(TrainingOptions, model="pnn"))
+    signal = None if given.wanted is None else read_wanted(given.wanted, capture.channel)
+    trainer = Trainer(Setting(capture, chosen, signal))
     with holding(folder, "search"):
         update_folder(folder, "search", {})
         if storage is None or "://" not in storage:
             database = Path(storage or folder / "study.db").absolute()
             storage = sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
-        running = Search(storage, study, trainer, families, max_flops)
-    running.run(trials)
-    return _publish(running, folder, command)
+        running = Search(storage, given.study, trainer, families, given.max_flops)
+    running.run(given.trials)
+    return _publish(running, folder, given.command)

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from dpdgen.errors import path_errors
+from dpdgen.api import arguments
 from dpdgen.files import open_design
-from dpdgen.resources.synthesis import Family, Synthesis, synthesise
+from dpdgen.options import takes
+from dpdgen.resources.synthesis import Synthesis, synthesise
 
 
-@path_errors()
-def synth(folder: Path | str, family: Family = "xc7") -> Synthesis:
+@takes(arguments.Synth)
+def synth(given: arguments.Synth) -> Synthesis:
     """A design folder's resources and clock period, by Yosys, and for ECP5 by nextpnr too."""
-    open_design(Path(folder))
-    return synthesise(Path(folder), family)
+    open_design(Path(given.folder))
+    return synthesise(Path(given.folder), given.family)

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from dpdgen.api import arguments
+from dpdgen.api.load import loaded
 from dpdgen.arrays import Complex
 from dpdgen.captures.capture import Capture
-from dpdgen.captures.loading import Signal
-from dpdgen.errors import CheckError, InputError, path_errors
+from dpdgen.errors import CheckError, InputError
 from dpdgen.files import keep_earlier
-from dpdgen.models.file import check_model_path, load_model, save_model
+from dpdgen.models.file import check_model_path, save_model
 from dpdgen.models.predistorter import Predistorter
+from dpdgen.options import takes
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.training.goals import choose
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.refit import refit
 from dpdgen.training.setting import Setting
 from dpdgen.training.trainer import Trainer
@@ -45,48 +47,41 @@ def _is_gain_of(model: Predistorter, choice: str | complex) -> bool:
     return choice == model.record.options.get("target_gain")
 
 
-def _refit_options(like: Predistorter, given: dict[str, Any]) -> Options:
-    inherited: dict[str, Any] = {name: value for name, value in like.record.options.items() if name in _INHERITED}
+def _refit_options(like: Predistorter, options: TrainingOptions) -> TrainingOptions:
+    given = options.given()
     if "target_gain" in given and not _is_gain_of(like, given.pop("target_gain")):
         raise InputError(f"`like` keeps the model's gain of {abs(like.target_gain):.4g}, so leave out `target_gain`.")
     if extra := sorted(given.keys() - {"learning", "adjacent_weight", "seed", "correct_modulator"}):
         raise InputError(f"`like` keeps the model's structure, so leave out `{extra[0]}`.")
-    return Options(**(inherited | given))
+    inherited: dict[str, Any] = {name: value for name, value in like.record.options.items() if name in _INHERITED}
+    return TrainingOptions(**(inherited | given))
 
 
-def prepared(capture: Capture, options: Options) -> tuple[Capture, Options]:
+def prepared(capture: Capture, options: TrainingOptions) -> tuple[Capture, TrainingOptions]:
     """The modulator's faults are corrected if the user says so, or if the capture shows them to be its own."""
     capture = capture.for_training(options.correct_modulator)
     return capture, replace(options, correct_modulator=options.correct_modulator or capture.shows_modulator)
 
 
-@path_errors()
-def train(
-    capture: Capture,
-    out: Path | str | None = None,
-    *,
-    amplifier: Amplifier | None = None,
-    like: Predistorter | Path | str | None = None,
-    wanted: Signal | None = None,
-    command: str = "",
-    **options: Any,
-) -> Predistorter:
-    """Fit a predistorter, choose its word lengths, and save it to `out` if that is given.
-
-    `options` are the fields of `Options`. `amplifier` stands in for the model that would be fitted to the
-    capture. `like` refits another model's weights. `wanted` is the signal that the radio is to send.
-    `command` is kept for the report.
-    """
-    given = {name: value for name, value in options.items() if value is not None}
-    amplifier = None if amplifier is None else _checked(amplifier)
+@takes(arguments.Train)
+def train(given: arguments.Train) -> Predistorter:
+    """Fit a predistorter to a capture, choose its word lengths, and save it to `out` if that is given."""
+    capture, out, like, wanted, options = (
+        given.capture,
+        given.out,
+        given.like,
+        given.wanted,
+        given.select(TrainingOptions),
+    )
+    amplifier = None if given.amplifier is None else _checked(given.amplifier)
     if out is not None:
         check_model_path(Path(out))
     if like is not None and capture.is_demo:
         raise InputError(
             "A refit needs a new capture of the amplifier. Name it as `data`, or with `pa_in` and `pa_out`."
         )
-    earlier = like if like is None or isinstance(like, Predistorter) else load_model(like)
-    capture, chosen = prepared(capture, _refit_options(earlier, given) if earlier else Options(**given))
+    earlier = None if like is None else loaded(like)
+    capture, chosen = prepared(capture, _refit_options(earlier, options) if earlier else options)
     signal = None if wanted is None else read_wanted(wanted, (earlier or capture).channel)
     capture = replace(capture, corrections=capture.corrections + (signal.notes if signal else ()))
     if earlier:
@@ -101,7 +96,7 @@ def train(
             "Try the default model and learning or a larger budget, and keep the wanted signal within the captured "
             "range."
         )
-    model = replace(model, record=replace(model.record, command=command))
+    model = replace(model, record=replace(model.record, command=given.command))
     if out is not None:
         keep_earlier(like, out)
         save_model(model, Path(out))

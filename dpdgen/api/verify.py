@@ -5,12 +5,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from dpdgen.api import arguments
 from dpdgen.backends.image import WeightsImage, read_image
 from dpdgen.backends.manifest import MODEL, read_manifest
-from dpdgen.errors import InputError, path_errors
+from dpdgen.errors import InputError
 from dpdgen.files import holding, open_design, update_folder
 from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import load_model
+from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.page import REPORT, render_report
 from dpdgen.report.plots import plots
@@ -21,24 +23,15 @@ from dpdgen.verification.simulators import Simulator
 from dpdgen.verification.stimuli import stimuli, wanted_samples
 
 VERDICT = "verification.json"
-DEFAULT_SAMPLES, MIN_SAMPLES, MAX_SAMPLES = 20_000, 500, 20_000_000
 
 
-@path_errors()
-def verify(
-    folder: Path | str,
-    simulator: Simulator = "icarus",
-    samples: int = DEFAULT_SAMPLES,
-    weights: WeightsImage | Path | str | None = None,
-) -> Verification:
-    """Run the files as they lie on disk on at least `samples`, and record the verdict in the folder.
+@takes(arguments.Verify)
+def verify(given: arguments.Verify) -> Verification:
+    """Run a design's files as they lie on disk against its integer ONNX file, and record the verdict in the folder.
 
-    A mismatch does not raise: see the result's `passed`, or call its `require`. A reloadable design is also
-    checked with `weights`, an image or its .json file.
+    A mismatch does not raise: see the result's `passed`, or call its `require`.
     """
-    if not MIN_SAMPLES <= samples <= MAX_SAMPLES:
-        raise InputError(f"Verify on {MIN_SAMPLES} to {MAX_SAMPLES:,} samples, not {samples:,}.")
-    folder = Path(folder)
+    folder = Path(given.folder)
     open_design(folder)
     with ExitStack() as held:
         obstacle = None
@@ -46,7 +39,7 @@ def verify(
             held.enter_context(holding(folder, "design"))
         except InputError as error:  # a read-only, busy or hand-copied folder can still be verified
             obstacle = error
-        result, report = _compare(folder, simulator, samples, weights)
+        result, report = _compare(folder, given.simulator, given.samples, given.weights)
         try:
             if not obstacle:
                 update_folder(

@@ -4,17 +4,20 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from dpdgen.api import arguments
+from dpdgen.api.load import loaded
 from dpdgen.assets import render
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.image import WeightsImage
 from dpdgen.backends.manifest import MODEL, read_manifest
 from dpdgen.captures.alignment import is_same_rate
-from dpdgen.errors import InputError, path_errors
+from dpdgen.errors import InputError
 from dpdgen.files import open_design, write_file
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.fixed.lowering import lower
 from dpdgen.models.file import load_model
 from dpdgen.models.predistorter import Predistorter
+from dpdgen.options import takes
 from dpdgen.signals.metrics import nmse_db
 
 
@@ -62,18 +65,14 @@ def _check_refit(refit: Predistorter, original: Predistorter, design: Path) -> N
             )
 
 
-@path_errors()
-def weights(model: Predistorter | Path | str, design: Path | str, out: Path | str | None = None) -> Weights:
-    """The image that makes `design` compute `model`, a refit of it. A model of another design is refused.
-
-    `design` is a design folder, or the .dpd file that it is generated from. `out` ends in .json, which
-    `verify` reads, or in .h for firmware.
-    """
+@takes(arguments.Weights)
+def weights(given: arguments.Weights) -> Weights:
+    """The image that makes a design compute a refit of its model, and what that changes."""
+    design, out = Path(given.design), given.out
     if out is not None and Path(out).suffix not in (".json", ".h"):
         raise InputError(f"Cannot tell the format of {out}. End its name in .json or .h.")
-    design = Path(design)
     open_design(design)
-    refit = model if isinstance(model, Predistorter) else load_model(model)
+    refit = loaded(given.model)
     manifest = read_manifest(design) if design.is_dir() else None
     hardware = manifest.hardware if manifest else Hardware(coefficients="reloadable")
     original = load_model(design / MODEL if manifest else design)

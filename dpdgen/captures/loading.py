@@ -4,66 +4,39 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict, Unpack
 
 import numpy as np
 
-from dpdgen.arrays import Complex
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.capture import Capture
 from dpdgen.captures.conditioning import CheckedCapture, Pair, condition
 from dpdgen.captures.limits import MAX_SAMPLES
 from dpdgen.captures.opendpd import read_folder
-from dpdgen.captures.reading import Recording, Spec, centred, check_finite, read_pair, read_waveform
+from dpdgen.captures.options import CaptureOptions, LoadOptions, Signal
+from dpdgen.captures.reading import Recording, centred, check_finite, read_pair, read_waveform
 from dpdgen.captures.simulated import simulated_pair
-from dpdgen.errors import InputError, path_errors
+from dpdgen.errors import InputError
+from dpdgen.options import takes
 from dpdgen.progress import step
-
-Signal = Spec | Complex
-Data = Spec | Sequence[Spec] | None
 
 _LOWEST_RATE = 10_000  # a file's smaller number is more likely in MHz or GHz than in Hz
 
 
-class CaptureOptions(TypedDict, total=False):
-    """Lists of files make several captures; one input may serve several outputs. Rates are in Hz."""
-
-    pa_in: Signal | Sequence[Signal] | None
-    pa_out: Signal | Sequence[Signal] | None
-    through: Signal | None  # the receiver's recording of the first input, with the amplifier bypassed
-    sample_rate: float | None
-    default_sample_rate: float | None  # where neither a file nor `sample_rate` states one
-    out_sample_rate: float | None  # of the output, where it differs
-    bandwidth: float | None
-    carriers: int | None
-    align: bool  # with False, the samples stay exactly as read
+@takes(LoadOptions)
+def load_capture(options: LoadOptions) -> Capture:
+    """Read, align and split a capture. `pa_in` and `pa_out` may be files or arrays, and rates are in Hz."""
+    examined = examine(options)
+    return examined.accepted() if options.check else examined.capture
 
 
-def load_capture(data: Data = None, *, check: bool = True, **options: Unpack[CaptureOptions]) -> Capture:
-    """Read, align and split: OpenDPD folders, files with both signals, or `pa_in` and `pa_out`.
-
-    With no argument at all, a simulated amplifier. A capture that would give a wrong predistorter is refused,
-    unless `check` is False.
-    """
-    examined = examine(data, **options)
-    return examined.accepted() if check else examined.capture
-
-
-@path_errors()
-def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> CheckedCapture:
+def examine(options: CaptureOptions) -> CheckedCapture:
     """The same, but what the checks find is returned and not raised."""
-    if unknown := options.keys() - CaptureOptions.__annotations__.keys():
-        raise TypeError(f"Unknown capture options: {', '.join(sorted(unknown))}")
-    aligning = options.get("align", True)
-    if (
-        data is None
-        and aligning
-        and all(value is None for name, value in options.items() if name not in ("align", "default_sample_rate"))
-    ):
+    data, aligning = options.data, options.align
+    if options.select(CaptureOptions).given().keys() <= {"default_sample_rate"}:
         demo = condition([_with_rates(simulated_pair(), None, None, None)], "simulated wideband amplifier")
         return replace(demo, capture=replace(demo.capture, is_demo=True))
     paths = [data] if isinstance(data, str | os.PathLike) else list(data or ())
-    inputs, outputs = _listed(options.get("pa_in")), _listed(options.get("pa_out"))
+    inputs, outputs = _listed(options.pa_in), _listed(options.pa_out)
     if paths and (inputs or outputs):
         raise InputError("Give either `data`, or `pa_in` and `pa_out`, but not both.")
     if not (paths or inputs or outputs):
@@ -87,17 +60,17 @@ def examine(data: Data = None, **options: Unpack[CaptureOptions]) -> CheckedCapt
         pairs += [(read[k % len(read)], _recording(signal, "pa_out")) for k, signal in enumerate(outputs)]
     source = ", ".join(os.fspath(path) for path in paths) or ", ".join(f"{x.name} to {y.name}" for x, y in pairs)
 
-    rates, through = (options.get("sample_rate"), options.get("out_sample_rate")), None
-    pairs = [_with_rates(pair, *rates, options.get("default_sample_rate")) for pair in pairs]
-    if (bypassed := options.get("through")) is not None:
+    rates, through = (options.sample_rate, options.out_sample_rate), None
+    pairs = [_with_rates(pair, *rates, options.default_sample_rate) for pair in pairs]
+    if (bypassed := options.through) is not None:
         if not aligning:
             raise InputError("`through` changes the output's samples, which `align=False` forbids. Leave one out.")
         through = _recording(bypassed, "through")
         rate = _rate(through, "`out_sample_rate`", rates[1], pairs[0][0].sample_rate_hz)
         through = replace(through, sample_rate_hz=rate or pairs[0][1].sample_rate_hz)
-    if (bandwidth := options.get("bandwidth")) is not None:
+    if (bandwidth := options.bandwidth) is not None:
         pairs = [(replace(x, bandwidth_hz=bandwidth), replace(y, bandwidth_hz=bandwidth)) for x, y in pairs]
-    stated_carriers = options.get("carriers")
+    stated_carriers = options.carriers
     return condition(
         pairs,
         source,

@@ -2,12 +2,17 @@
 
 import gc
 import os
+from contextlib import AbstractContextManager
+from typing import Annotated
 
 import typer
 
+import dpdgen
+from dpdgen.api import arguments
 from dpdgen.cli import commands
-from dpdgen.cli.command import command
+from dpdgen.cli.command import Values, command
 from dpdgen.cli.measure import measure
+from dpdgen.options import Options
 
 # Plain help, since importing rich would double the time to print it.
 app = typer.Typer(
@@ -18,11 +23,40 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for name in ("run", "inspect", "select", "train", "search", "apply", "generate", "verify", "synth", "weights"):
-    app.command(name)(command(getattr(commands, name)))
-app.command("import")(command(commands.import_network))
-app.command("measure")(command(measure))
-app.command("doctor")(command(commands.doctor))
+
+def _holding_design(values: Values) -> AbstractContextManager[None]:
+    """From the start, since a rival could begin and end while the libraries and the capture load."""
+    from dpdgen.files import holding
+
+    return holding(values["out"], "design")
+
+
+app.command("run")(command(arguments.Run, commands.run, _holding_design))
+app.command("inspect")(command(arguments.Inspect, commands.inspect))
+app.command("select")(command(arguments.Select, commands.select))
+app.command("train")(command(arguments.Train, commands.train))
+app.command("search")(command(arguments.Search, commands.search))
+app.command("apply")(command(arguments.Apply, commands.apply))
+app.command("generate")(command(arguments.Generate, commands.generate, _holding_design))
+app.command("verify")(command(arguments.Verify, commands.verify))
+app.command("synth")(command(arguments.Synth, commands.synth))
+app.command("weights")(command(arguments.Weights, commands.weights))
+app.command("import")(command(arguments.Import, commands.import_network))
+app.command("measure")(command(arguments.Measure, measure))
+app.command("doctor")(command(Options, commands.doctor))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"dpdgen {dpdgen.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

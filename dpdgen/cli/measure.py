@@ -3,39 +3,28 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument, Option
+from typing import TYPE_CHECKING
 
 import dpdgen
-from dpdgen.cli.command import Result, command_line
+from dpdgen.cli.command import Result, Values
 from dpdgen.cli.text import row
 
 if TYPE_CHECKING:
     from dpdgen.api.measure import Measurement
 
 
-def measure(
-    settings: Annotated[
-        Path | None, Argument(metavar="BENCH.toml", help="The instruments, the PA's limits and the signal.")
-    ] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="For captures, log, models and table.")] = Path("bench_out"),
-    virtual: Annotated[bool, Option("--virtual", help="Use virtual instruments and a simulated PA.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the commands, and send none.")] = False,
-    resume: Annotated[bool, Option("--resume", help="Use the captures that DIR holds already.")] = False,
-) -> Result:
+def measure(values: Values) -> Result:
     """Capture a PA on a lab bench, learn predistorters, and compare them."""
     try:
-        done = dpdgen.measure(settings, out, virtual=virtual, dry_run=dry_run, resume=resume, command=command_line())
+        done = dpdgen.measure(**values)
     except (KeyboardInterrupt, SystemExit):
         with suppress(OSError):  # the terminal may be what went away
             print("dpdgen: Stopped. This run left no RF on, and --resume continues it.", file=sys.stderr)
         raise
-    if dry_run:
+    if values.get("dry_run"):
         intro = "# Nothing was sent. This is the set-up, one capture and the end; each further capture is alike."
         return Result(done.summary(), [intro, *done.commands])
-    return Result(done.summary(), [*_lines(done), row("Saved", str(out))], done.require)
+    return Result(done.summary(), [*_lines(done), row("Saved", values["out"])], done.require)
 
 
 def _lines(done: "Measurement") -> Iterator[str]:

@@ -17,7 +17,7 @@ from dpdgen.progress import step
 from dpdgen.training.adam import adam
 from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.levenberg import coarse_to_fine, levenberg_marquardt
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.task import Task
 
 _MAX_KEEP, _MAX_TAPS = 200, 64
@@ -62,7 +62,7 @@ def _pnn_features(shape: Shape) -> list[Feature]:
 
 
 class DenseFit:
-    def __init__(self, options: Options, dictionary: Dictionary, train: Task, validation: Task) -> None:
+    def __init__(self, options: TrainingOptions, dictionary: Dictionary, train: Task, validation: Task) -> None:
         self.options, self.dictionary, self.train, self.validation = options, dictionary, train, validation
 
     @cached_property

@@ -27,7 +27,7 @@ from dpdgen.training import change
 from dpdgen.training.assessment import Simulation, model_error
 from dpdgen.training.excerpts import excerpt, loudest_stretch, rich_in_peaks
 from dpdgen.training.learning import BACKOFFS, band_weights
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.reweighting import Aim, reweighted
 from dpdgen.training.setting import TRAIN_SAMPLES
 from dpdgen.training.trainer import recorded
@@ -143,7 +143,7 @@ def _compared(first: Predistorter, wanted: Complex, like: Predistorter, capture:
 
 
 def refit(
-    like: Predistorter, capture: Capture, options: Options, wanted: Wanted | None, amplifier: Amplifier | None
+    like: Predistorter, capture: Capture, options: TrainingOptions, wanted: Wanted | None, amplifier: Amplifier | None
 ) -> Predistorter:
     """`wanted` replaces the earlier wanted signal. `amplifier` stands in for the model of the amplifier."""
     channel, first = like.channel, _first_model(like)

@@ -15,7 +15,7 @@ from dpdgen.features.dictionary import Dictionary, default_lookahead
 from dpdgen.models.network import Network
 from dpdgen.models.predistorter import FULL_SCALE, MIN_RADIUS, PEAK_STEPS, Predistorter
 from dpdgen.training.excerpts import excerpt, kept_signals
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.task import Task, make_task
 from dpdgen.training.wanted import Wanted, captured_input, check_level
 
@@ -35,7 +35,7 @@ class Range:
     lsb: float
 
     @classmethod
-    def of_capture(cls, capture: Capture, choice: str | float) -> "Range":
+    def of_capture(cls, capture: Capture, choice: str | complex) -> "Range":
         gain, drive = target_gain(capture, choice), float(np.abs(capture.train.pa_in).max())
         reach = drive * peak_gain(capture.train) / abs(gain)
         lsb = max(drive, reach) / PEAK_STEPS
@@ -59,7 +59,7 @@ class Setting:
     `traffic` holds the signals that the predistorter is trained and validated on, at that scale too.
     """
 
-    def __init__(self, capture: Capture, options: Options, wanted: Wanted | None = None) -> None:
+    def __init__(self, capture: Capture, options: TrainingOptions, wanted: Wanted | None = None) -> None:
         self.capture, self.options, self.given_wanted = capture, options, wanted
         span = Range.of_capture(capture, options.target_gain)
         self.gain, self.drive, self.reach, self.lsb = span.gain, span.drive, span.reach, span.lsb

@@ -27,7 +27,7 @@ from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.excerpts import excerpt
 from dpdgen.training.forward import fit_forward_model
 from dpdgen.training.learning import Indirect, Lesson, ThroughAmplifier
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 from dpdgen.training.quantisation import quantisations
 from dpdgen.training.setting import Setting
 from dpdgen.training.sparse import SparseFit
@@ -69,7 +69,7 @@ class Trainer:
     def dense(self) -> DenseFit:
         return DenseFit(self.options, self.setting.dictionary, self.lesson.train, self.lesson.validation)
 
-    def sibling(self, options: Options) -> "Trainer":
+    def sibling(self, options: TrainingOptions) -> "Trainer":
         """For another model family that learns in the same way."""
         other = copy.copy(self)
         vars(other).update(options=options, amplifier=self.amplifier, lesson=self.lesson)
@@ -145,7 +145,7 @@ class Trainer:
 def recorded(
     model: Predistorter,
     capture: Capture,
-    options: Options,
+    options: TrainingOptions,
     simulation: Simulation,
     rated_rms: float,
     bare_power: float,

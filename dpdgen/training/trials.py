@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from dpdgen.models.cost import cost_of
 from dpdgen.models.network import Head, Network, Neuron, Source
 from dpdgen.training.dense import DenseFit, Shape
-from dpdgen.training.options import MIN_BUDGET, Options
+from dpdgen.training.options import MIN_BUDGET, TrainingOptions
 from dpdgen.training.trainer import Trainer
 
 FAMILIES: dict[str, dict[str, str]] = {
@@ -22,7 +22,7 @@ FAMILIES: dict[str, dict[str, str]] = {
 _WEIGHTS = TypeAdapter(list[tuple[Neuron | Head, Source, float]])
 
 
-def family_options(options: Options, family: str) -> Options:
+def family_options(options: TrainingOptions, family: str) -> TrainingOptions:
     """Without `memory`, which in a search bounds the shared dictionary and fixes no shape."""
     optimiser = options.optimiser if family in ("paper", "pnn") else "lm"
     return replace(options, learning=options.method, optimiser=optimiser, memory=None, **FAMILIES[family])  # type: ignore[arg-type]

@@ -9,8 +9,8 @@ import numpy as np
 from dpdgen.arrays import Complex
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.capture import Capture
-from dpdgen.captures.loading import Signal
 from dpdgen.captures.occupancy import survey
+from dpdgen.captures.options import Signal
 from dpdgen.captures.reading import check_finite, read_waveform
 from dpdgen.errors import InputError
 from dpdgen.signals.channel import Channel

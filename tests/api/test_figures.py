@@ -94,7 +94,8 @@ def test_a_stored_model_that_does_harm_is_verified_for_its_bits_only(tmp_path):
     dpdgen.save(replace(trained(), record=replace(record, prediction=swapped)), tmp_path / "m.dpd")
     result = CliRunner().invoke(app, ["generate", str(tmp_path / "m.dpd"), "--out", str(tmp_path / "design")])
     assert result.exit_code == 1 and "make the amplifier worse" in result.stderr
-    assert "Do not use this design" in (tmp_path / "design/report.html").read_text()
+    assert "Do not use this design" in (tmp_path / "design-failed/report.html").read_text()
+    assert not (tmp_path / "design").exists()
 
 
 def test_fixed_point_may_stray_only_about_as_far_as_the_models_own_error(tmp_path):

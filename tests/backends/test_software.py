@@ -39,7 +39,9 @@ def c_program(graph, folder, flags=SANITISED):
 
 def hls_program(graph, folder, lanes=1):
     samples = random_samples(0, 64)
-    replace_folder(folder / "hls", emit_hls(graph, Hardware("radio", lanes), samples, interpret(graph, samples)))
+    replace_folder(
+        folder / "hls", emit_hls(graph, Hardware(name="radio", lanes=lanes), samples, interpret(graph, samples))
+    )
     return build_hls(folder / "hls", "radio", folder, design_id(graph))
 
 

@@ -1,8 +1,12 @@
 """The command line as scripts use it: JSON keys, files and exit status."""
 
+import inspect
 import json
+import re
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -87,7 +91,7 @@ def test_each_step_on_its_own_prints_its_figures(tmp_path):
         ({}, ["--name", "module"], 2, "name"),
         ({}, ["--hidden", "a,b"], 2, "a list of widths"),
         ({}, ["--target-gain", "huge"], 2, "peak"),
-        ({}, ["--simulator", "other"], 2, "icarus or verilator"),
+        ({}, ["--simulator", "other"], 2, "--simulator must be one of icarus, verilator"),
     ],
 )
 def test_bad_input_gives_one_message_and_leaves_the_design_whole(signals, words, status, message, tmp_path):
@@ -115,3 +119,31 @@ def test_help_loads_no_numerical_library():
 def test_the_recorded_command_holds_no_password(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["dpdgen", "--storage=postgresql://me:se@cret@db/x?password=secret&a=1", "a b"])
     assert command_line() == "dpdgen '--storage=postgresql://db/x?password=&a=1' 'a b'"
+
+
+def test_the_version_is_the_installed_one():
+    assert invoke("--version").stdout == f"dpdgen {version('dpdgen')}\n"
+
+
+@pytest.mark.parametrize("name", ["run", "train", "search", "select", "generate", "verify", "apply", "measure"])
+def test_each_flag_is_a_typed_and_described_keyword_of_the_call(name):
+    call = getattr(dpdgen, name)
+    parameters = inspect.signature(call).parameters
+    assert all(p.annotation is not p.empty and p.kind != p.VAR_KEYWORD for p in parameters.values())
+    assert all(f"    {keyword}: " in call.__doc__ for keyword in parameters)
+    flags = set(re.findall(r"^  --([\w-]+)", invoke(name, "--help").stdout, re.MULTILINE)) - {
+        "json",
+        "help",
+        "no-align",
+    }
+    known = {*parameters, *inspect.signature(dpdgen.load_capture).parameters}
+    assert flags and {flag.replace("-", "_") for flag in flags} <= known
+
+
+def test_no_module_below_the_command_line_spells_one_of_its_flags():
+    helps = "".join(invoke(command.name, "--help").stdout for command in app.registered_commands)
+    flags = set(re.findall(r"^  (--[\w-]+)", helps, re.MULTILINE))
+    for path in Path(dpdgen.__file__).parent.rglob("*.py"):
+        # A flag that stands alone in its quotes is an argument of an outside program.
+        spelt = set(re.findall(r'(?<!")--[a-z][\w-]+', path.read_text()))
+        assert path.parent.name == "cli" or not spelt & flags, path

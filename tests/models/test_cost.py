@@ -11,7 +11,7 @@ from dpdgen.models.cost import PROTECTION_FLOPS, cost_of
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.wiring import flow_of
 from dpdgen.training.dense import DenseFit, Shape
-from dpdgen.training.options import Options
+from dpdgen.training.options import TrainingOptions
 
 FLOPS = {"add": 1, "multiply": 1, "inverse root": 7, "relu": 1, "tanh": 10, "sigmoid": 10}
 OPS = FLOPS | {"inverse root": 2, "relu": 0, "tanh": 2, "sigmoid": 2}
@@ -65,7 +65,7 @@ def counted(flow, signal):
 
 
 def dense(model, shape):
-    network = DenseFit(Options(model=model), None, None, None).blank(shape)
+    network = DenseFit(TrainingOptions(model=model), None, None, None).blank(shape)
     rng = np.random.default_rng(0)
     return network.with_weights({link: 0.05 * rng.normal() for link in network.weights})
 

@@ -1,0 +1,116 @@
+"""How an option is declared: once, as a field of a dataclass.
+
+Its check, its keyword in the Python API, its line in `help` and its flag on the command line all follow from that
+field. Modules that declare options import no numerical library, so that the command line's help appears at once.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import MISSING, dataclass, fields
+from functools import wraps
+from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, get_args, get_origin
+
+from dpdgen.errors import InputError, path_errors
+
+_P = ParamSpec("_P")
+_Result = TypeVar("_Result")
+_Options = TypeVar("_Options", bound="Options")
+
+
+@dataclass(frozen=True)
+class Option:
+    """What a field's type does not say. `within` bounds a number, and `metavar` shows a value's form."""
+
+    help: str
+    metavar: str | None = None
+    within: tuple[float, float] | None = None
+    # The rest concerns the command line alone.
+    parse: Callable[[str], object] | None = None
+    positional: bool = False
+    repeatable: bool = False
+    required: bool = False
+    hidden: bool = False
+
+
+class Declared(NamedTuple):
+    name: str
+    type: Any
+    default: Any
+    option: Option
+
+    @property
+    def alternatives(self) -> tuple[Any, ...]:
+        """The members of a union, or else the type itself."""
+        return (self.type,) if get_origin(self.type) in (None, Literal) else get_args(self.type)
+
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        return tuple(value for kind in self.alternatives if get_origin(kind) is Literal for value in get_args(kind))
+
+    @property
+    def description(self) -> str:
+        is_shown = self.default not in (MISSING, None, "") and not isinstance(self.default, bool)
+        shown = ",".join(self.default) if isinstance(self.default, tuple) else self.default
+        return self.option.help + f" Default: {shown}." * is_shown
+
+
+def declared(options: Any) -> Iterator[Declared]:
+    """The options of a class or an instance, in the order of its signature."""
+    for field in sorted(fields(options), key=lambda field: bool(field.kw_only)):
+        kind, option = get_args(field.type)
+        yield Declared(field.name, kind, field.default, option)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field of a subclass is `Annotated` with an `Option`."""
+
+    def __post_init__(self) -> None:
+        for entry in declared(self):
+            value, within = getattr(self, entry.name), entry.option.within
+            if value is None and entry.default is None:
+                continue
+            if entry.choices and value not in entry.choices:
+                self.refuse(entry.name, "one of " + ", ".join(map(str, entry.choices)))
+            if within and not within[0] <= value <= within[1]:
+                self.refuse(entry.name, f"from {within[0]:,} to {within[1]:,}")
+
+    def refuse(self, name: str, wanted: str) -> None:
+        raise InputError(f"`{name}` must be {wanted}, not {getattr(self, name)!r}.")
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((entry, getattr(self, entry.name)) for entry in declared(self))
+        return {
+            e.name: value for e, value in values if (value is not None if e.default is None else value != e.default)
+        }
+
+    def select(self, kind: type[_Options], **others: Any) -> _Options:
+        """Those options that `kind` has too."""
+        shared = {field.name: getattr(self, field.name) for field in fields(kind) if hasattr(self, field.name)}
+        return kind(**shared | others)
+
+
+def takes(arguments: Callable[_P, _Options]) -> Callable[[Callable[[_Options], _Result]], Callable[_P, _Result]]:
+    """Give a function of one dataclass the signature of that class's constructor, and list its options in `help`."""
+    entries = {entry.name: entry for entry in declared(arguments)}
+
+    def decorate(function: Callable[[_Options], _Result]) -> Callable[_P, _Result]:
+        @wraps(function)
+        def call(*args: _P.args, **kwargs: _P.kwargs) -> _Result:
+            for name in [name for name in entries if name in kwargs and kwargs[name] is None]:
+                del kwargs[name]  # None asks for the default
+            with path_errors():
+                return function(arguments(*args, **kwargs))
+
+        result = inspect.signature(function).return_annotation
+        parameters = [
+            p.replace(annotation=entries[p.name].type) for p in inspect.signature(arguments).parameters.values()
+        ]
+        call.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters} | {"return": result}
+        lines = (f"    {name}: {entry.description}" for name, entry in entries.items())
+        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
+        return call
+
+    return decorate
