@@ -1,7 +1,8 @@
 """The fixed-point predistorter through DPD Arena's judge. `make data` unpacks the judge.
 
 Arena's data, amplifier, metrics and prices are used as they are. Unlike its entries, ours trains in its own way
-and counts only the weights that exist in the generated code, so this is no official entry.
+and counts only the weights that exist in the generated code, so this is no official entry. The judge has no
+receiver, so whatever it does at one phase of the input and not at another counts as its modulator's.
 """
 
 import sys
@@ -45,7 +46,7 @@ def line(capture, ops, **options):
     rows = []
     for seed in SEEDS:
         start = time.perf_counter()
-        model = dpdgen.train(capture, max_ops=ops, seed=seed, target_gain=JUDGE.gain, **options)
+        model = dpdgen.train(capture, max_ops=ops, seed=seed, target_gain=JUDGE.gain, correct_modulator=True, **options)
         seconds = time.perf_counter() - start
         scores = JUDGE.metrics(judged_pairs(dpdgen.predistort(model, capture.test.pa_in)), "test")
         assert abs(scores["power_error_db"]) <= 0.5

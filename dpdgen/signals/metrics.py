@@ -123,14 +123,17 @@ def _resolved_spectrum(signal: Complex, channel: Channel) -> tuple[Spectrum, Acl
     if not (channel.has_adjacent_channels and measured.density.any() and 4 * strip <= channel.carrier_hz):
         return measured, None
     beyond = _beside(measured, channel, strip, channel.carrier_hz)
+    coarser: tuple[float, Real] | None = None
     while True:
         lobe, sides = _main_lobe_hz(measured), beyond + _beside(measured, channel, 0, strip)
         smear = _beside(measured, channel, 0, lobe) - _beside(measured, channel, lobe, 2 * lobe)
+        if coarser:  # a true skirt falls steeply too, but unlike smear it does not shrink with the lobe
+            smear = np.minimum(smear, np.abs(coarser[1] - sides) / (coarser[0] / lobe - 1))
         if np.all(smear <= _FLOOR_SHARE * np.maximum(sides - smear, 10 ** (LOWEST_ACLR_DB / 10))):
             return measured, _as_aclr(sides)
         if bins >= len(signal):
             return measured, None
-        bins *= 2
+        coarser, bins = (lobe, sides), 2 * bins
         measured = spectrum(signal, channel.sample_rate_hz, bins)
 
 

@@ -109,3 +109,9 @@ def test_a_loop_needs_no_guard_band():
     lines = np.fft.fftfreq(1000, 1 / 1000)
     loop = np.fft.ifft(np.where(abs(lines) <= 100, 1, 1e-3) * np.exp(1j * lines**2))
     assert loop_aclr(loop, Channel(1000, 201)) == pytest.approx((-60, -60, -60), abs=1e-6)
+
+
+def test_the_true_skirt_of_a_gated_carrier_is_not_taken_for_the_windows():
+    wave = ofdm(32_000, seed=99)
+    gated = wave.samples * np.convolve(np.arange(32_000) % 8000 // 2000 % 3 > 0, np.hanning(401) / 200, "same")
+    assert aclr(gated, wave.channel).worst_db == pytest.approx(loop_aclr(gated, wave.channel).worst_db, abs=1.5)
