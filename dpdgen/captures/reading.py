@@ -27,8 +27,7 @@ _READERS = {  # by name, so that only the libraries of the format at hand are im
     ".mat": "matlab.read_mat",
     ".tar": "rohde_schwarz.read_iq_tar",
     ".wv": "rohde_schwarz.read_wv",
-    ".sigmf": "sigmf_files.read_sigmf_archive",
-    **dict.fromkeys((".sigmf-meta", ".sigmf-data"), "sigmf_files.read_sigmf"),
+    **dict.fromkeys((".sigmf", ".sigmf-meta", ".sigmf-data"), "sigmf_files.read_sigmf"),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".prn"), "text.read_text"),
 }
 _LOWEST_MID_SCALE = 32  # of a 6-bit converter

@@ -8,11 +8,11 @@ import numpy as np
 from dpdgen import files
 from dpdgen.arrays import Complex
 from dpdgen.captures.formats.rohde_schwarz import FULL_SCALE, wv_file
-from dpdgen.captures.formats.sigmf_files import DATA, META, sigmf_pair
 from dpdgen.captures.reading import Spec
 from dpdgen.errors import InputError
 
-_SUFFIXES = (".npy", ".mat", ".csv", META, DATA, ".wv")
+_SIGMF = (".sigmf-meta", ".sigmf-data")
+_SUFFIXES = (".npy", ".mat", ".csv", *_SIGMF, ".wv")
 _KIND = "waveform"
 
 
@@ -26,7 +26,7 @@ def check_waveform_path(path: Spec) -> None:
 
 
 def waveform_files(path: Path) -> list[Path]:
-    return [path.with_suffix(META), path.with_suffix(DATA)] if _is_sigmf(path) else [path]
+    return [path.with_suffix(suffix) for suffix in _SIGMF] if path.suffix.lower() in _SIGMF else [path]
 
 
 def write_waveform(
@@ -40,7 +40,9 @@ def write_waveform(
     path, samples = Path(path), np.asarray(samples, complex)
     check_waveform_path(path)
     suffix, buffer = path.suffix.lower(), io.BytesIO()
-    if _is_sigmf(path):
+    if suffix in _SIGMF:
+        from dpdgen.captures.formats.sigmf_files import sigmf_pair
+
         for part, data in sigmf_pair(samples, sample_rate).items():
             files.write_file(path.with_suffix(part), data, _KIND)
         return
@@ -64,10 +66,6 @@ def csv_file(samples: Complex) -> bytes:
     parts = np.ascontiguousarray(samples, complex).view(float)
     blocks = (parts[at : at + 200_000].tolist() for at in range(0, len(parts), 200_000))
     return b"".join([b"I,Q\n", *(b"%.9g,%.9g\n" * (len(block) // 2) % tuple(block) for block in blocks)])
-
-
-def _is_sigmf(path: Path) -> bool:
-    return path.suffix.lower() in (META, DATA)
 
 
 def _full_scale(peak: float) -> float:
