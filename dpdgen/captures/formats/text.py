@@ -1,7 +1,6 @@
 """Delimited text, which includes Keysight's CSV exports."""
 
 import re
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,13 +12,13 @@ from numpy.typing import NDArray
 
 from dpdgen.arrays import Real
 from dpdgen.captures.formats.contents import RATE, Contents, rate_from
-from dpdgen.captures.formats.text_layout import BLANKS, Layout, find_layout, number
+from dpdgen.captures.formats.text_layout import BLANKS, Layout, find_layout, numbers
 from dpdgen.captures.limits import check_size
 from dpdgen.errors import InputError
 
-_HEAD_LINES = 400
-_LONGEST_LINE = 4096
-_ROWS_PER_CHUNK = 250_000
+_HEAD_LINES = 400  # the table must start within these
+_LONGEST_LINE = 4096  # 64 characters for each of the most columns that are read
+_ROWS_PER_CHUNK = 250_000  # bounds the memory that cells take while they are still text
 _SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "ps": 1e-12}
 _COUNTER = re.compile(rf"(?:time|t)(?: (?:in )?({'|'.join(_SECONDS)}))?|index|idx|n|sample(?: ?index)?")
 _MICRO = re.compile("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{REPLACEMENT CHARACTER}]")  # the last from Windows-1252
@@ -32,10 +31,12 @@ def read_text(path: Path) -> Contents:
             raise InputError(
                 "its lines are far too long for a table. Write one sample on each line: a column, not a row."
             )
-        layout = find_layout([line.rstrip("\n") for line in head])
-        _check_length(path, layout)
-        file.seek(0)
-        for _ in range(layout.first_row):
+        layout = find_layout([line.rstrip("\n").replace("\0", "?") for line in head])
+    check_size(0, path.stat().st_size // 4)  # a number takes up to four times as much room as text
+    with path.open("rb") as raw:  # counting lines is many times quicker than parsing them
+        check_size(sum(block.count(b"\n") for block in iter(partial(raw.read, 1 << 22), b"")) - layout.first_row)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for _ in range(layout.first_row):  # pandas' own skipping would be misled by a lone quote in a title
             file.readline()
         chunks = pd.read_csv(
             file,
@@ -66,62 +67,32 @@ def read_text(path: Path) -> Contents:
     return contents
 
 
-def _check_length(path: Path, layout: Layout) -> None:
-    """Counting lines is many times quicker than parsing them."""
-    check_size(0, path.stat().st_size // 4)
-    with path.open("rb") as file:
-        check_size(sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 22), b"")) - layout.first_row)
-
-
 def _values(chunk: pd.DataFrame, layout: Layout) -> list[NDArray[Any]]:
-    chunk = chunk.dropna(how="all")
-    for position in chunk.columns:
-        if not _is_parsed(chunk[position]):
-            chunk[position] = _tidied(chunk[position].astype("string"))
-    chunk = chunk.dropna(how="all").drop(columns=list(layout.notes))
-    columns = []
-    for position in chunk.columns:
-        cells = chunk[position]
-        if position in layout.names:
-            columns.append(_numbers(cells))
-            wrong = ~np.isfinite(columns[-1])
-        else:
-            wrong = cells.notna().to_numpy()
-        if wrong.any():
-            cell, line = cells.iloc[wrong.argmax()], layout.first_row + chunk.index[wrong.argmax()] + 1
+    """The columns that hold values. Words in any other are notes, but a number there shows a damaged row."""
+    values = chunk.apply(_parsed)
+    incomplete = chunk[values[list(layout.names)].isna().all(axis=1)]
+    is_blank = incomplete.astype("string").fillna("").map(str.strip).eq("").all(axis=1)
+    values = values.drop(incomplete.index[is_blank])
+    for position, column in values.items():
+        is_wrong = ~np.isfinite(column) if position in layout.names else column.notna()
+        if is_wrong.any() and (position in layout.names or position not in layout.headed):
+            row = is_wrong.idxmax()
+            cell = chunk.at[row, position]
             found = "a value is missing" if pd.isna(cell) else f"{str(cell)[:40]!r} is not a finite number"
             if position not in layout.names:
                 found = "there are more values than in the other rows"
+            line = layout.first_row + row + 1
             raise InputError(f"on line {line}, {found} (column {position + 1}). Repair or remove that line.")
-    return columns
+    return [values[position].to_numpy(copy=True) for position in layout.names]
 
 
-def _is_parsed(cells: pd.Series) -> bool:
-    return cells.dtype.kind in "iufc"
-
-
-def _tidied(cells: pd.Series) -> pd.Series:
-    """Complex numbers if all are a+bi as usually spelt, which is many times quicker than `number`. Else text."""
-    text = "\n".join(cells.to_numpy(na_value=""))
-    for spelt, meant in (("i", "j"), (",", "."), (" + ", "+"), (" - ", "-"), ("+-", "-")):
-        text = text.replace(spelt, meant)
-    if re.search(r"\dj", text):
-        with suppress(ValueError):
-            values = np.fromiter(map(complex, text.split("\n")), complex)
-            if np.isfinite(values).all():  # a NaN would pass for a blank row
-                return pd.Series(values, cells.index)
-    stripped = cells.str.strip()
-    return stripped.mask(stripped == "")
-
-
-def _numbers(cells: pd.Series) -> NDArray[Any]:
-    """NaN stands for whatever is no number."""
-    if _is_parsed(cells):
-        return np.array(cells, np.result_type(cells.dtype, float))
-    texts = cells.fillna("").tolist()
-    is_complex = any(text.rstrip(")").endswith(("i", "j", "I", "J")) for text in texts)
-    values = np.array([np.nan if (value := number(text)) is None else value for text in texts], complex)
-    return values if is_complex else values.real
+def _parsed(cells: pd.Series) -> NDArray[Any]:
+    """What pandas left as text is a+bi, or is spelt in an unusual way. NaN stands for whatever is no number."""
+    if cells.dtype.kind in "iuf":
+        return np.asarray(cells, float)
+    texts = cells.astype("string").to_numpy(na_value="").tolist()
+    values = np.array(numbers(texts), complex)
+    return values if any(text.rstrip(") ").endswith(("i", "j", "I", "J")) for text in texts) else values.real
 
 
 def _note_counter(contents: Contents, name: str, column: Real, may_be_unnamed: bool) -> None:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from dpdgen.captures.formats.contents import RATE_NAMES, plain
 from dpdgen.captures.formats.names import iq_pairs
@@ -14,29 +14,34 @@ BLANKS = " "
 _SEPARATORS = (";", "\t", "|", ",", BLANKS)
 _WORDS = re.compile(r"(?![eij])[^\W\d]|\d[:/]\d|\d-\d+-\d", re.IGNORECASE)  # or a date or time
 _FULL_SHARE = 0.75  # %g gives nine values in ten their full length; the shortest exact spelling, under half
+_SPELLINGS = {",": ".", "\N{MINUS SIGN}": "-", " +": "+", "+ ": "+", " -": "-", "- ": "-", "+-": "-"}
+_SPELLINGS |= {"i": "j", "*j": "j", "jnf": "inf"}
 _SETTING = re.compile(r"""[#%\s"]*([A-Za-z][\w ()\[\]]*?)(?<! )["\s,;:=]++([-+\d.,eE]+?)["\s,;]*""")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     separator: str
     decimal: str
     width: int  # fields in a row, empty ones included
     first_row: int  # lines before the first sample
     names: dict[int, str]  # of the columns that hold values, by position; "[k]" where the file gives none
-    notes: set[int]  # positions of the columns that hold words
+    headed: set[int]  # positions of all columns that have a heading
     settings: dict[str, float]  # from `name, value` lines above the table
 
 
-def number(text: str) -> complex | None:
-    """A real or `a+bi` value with either decimal mark."""
-    text = re.sub(r"\s*([-+])\s*", r"\1", text.strip().replace("\N{MINUS SIGN}", "-")).replace("+-", "-")
-    if not re.search(r"\d|nan|inf", text, re.IGNORECASE):  # a lone "I" is a heading, not the imaginary unit
-        return None
-    if re.fullmatch(r"\([^ij]*\)", text):  # an accountant's minus, which Python would read as plus
-        return None
+def numbers(cells: list[str]) -> list[complex | None]:
+    """Real or `a+bi` values with either decimal mark. They are respelt as one text, which is many times quicker."""
+    text = "\0".join(cells).lower()
+    for spelt, meant in _SPELLINGS.items():
+        text = text.replace(spelt, meant)
+    text = re.sub(r"j(?<![\d.]j)", "?", text)  # a lone I is a heading, not the imaginary unit
+    text = re.sub(r"\([^j\0]*+(?!j)", "?", text)  # brackets round a real value are an accountant's minus
+    return [_complex(cell) for cell in text.split("\0")[: len(cells)]]
+
+
+def _complex(text: str) -> complex | None:
     try:
-        return complex(re.sub(r"\*?[iI](\)?)$", r"j\1", text.replace(",", ".")))
+        return complex(text)
     except ValueError:
         return None
 
@@ -59,8 +64,8 @@ def find_layout(lines: list[str]) -> Layout:
     values = [row[position] for row in rows[first + 1 :] for position in filled if position < len(row)]
     _refuse_digit_groups(values, separator)
 
-    matches = filter(None, (_SETTING.fullmatch(line) for line in lines[:first]))
-    settings = {plain(match[1]): value.real for match in matches if (value := number(match[2])) is not None}
+    stated = [match.groups() for match in map(_SETTING.fullmatch, lines[:first]) if match]
+    settings = {plain(name): value.real for name, text in stated if (value := numbers([text])[0]) is not None}
     header = _header(rows[:first], rows[first], filled)
     if "xdelta" in settings and not iq_pairs(header):  # the last line of Keysight's header names no columns
         header = []
@@ -73,9 +78,8 @@ def find_layout(lines: list[str]) -> Layout:
         names[position] = f"{name}[{order}]" if not name or name in names.values() else name
     decimal = "," if any("," in field for field in values) else "."
     width = filled[-1] + 1 if separator == BLANKS else max(line.count(separator) for line in lines[first:]) + 1
-    worded = Counter(position for row in rows[first:] for position, field in enumerate(row) if field)
-    notes = {p for p, rows_with in worded.items() if 2 * rows_with > count or (header and any(header[p : p + 1]))}
-    return Layout(separator, decimal, min(width, MAX_COLUMNS), first, names, notes - set(filled), settings)
+    headed = {position for position, name in enumerate(header) if name}
+    return Layout(separator, decimal, min(width, MAX_COLUMNS), first, names, headed, settings)
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -88,9 +92,13 @@ def _fields(line: str, separator: str) -> list[str]:
     return fields
 
 
+def _numeric(row: list[str]) -> tuple[int, ...]:
+    return tuple(position for position, value in enumerate(numbers(row)) if value is not None)
+
+
 def _filled(row: list[str]) -> tuple[int, ...]:
     """The positions of the values, or nothing if the row is no sample. Words may stand beside I and Q."""
-    positions = tuple(position for position, field in enumerate(row) if number(field) is not None)
+    positions = _numeric(row)
     others = [field for position, field in enumerate(row) if field and position not in positions]
     return positions if not others or (len(positions) > 1 and all(map(_WORDS.search, others))) else ()
 
@@ -138,21 +146,17 @@ def _header(rows: list[list[str]], sample: list[str], filled: tuple[int, ...]) -
     above = [(line, row) for line, row in enumerate(rows, 1) if row and plain(row[0]) not in RATE_NAMES]
     named = [(line, row) for line, row in above if len(row) > filled[-1] and iq_pairs(row)]
     for line, row in above[above.index(named[-1]) + 1 :] if named else above[-1:]:
-        if _has_number(row) and not _is_numbering(row) and (named or not _is_title(row, len(sample))):
+        if _numeric(row) and not _is_numbering(row) and (named or not _is_title(row, len(sample))):
             raise InputError(f"line {line} is not a complete row of numbers: {row}. Repair or remove it.")
     if named:
         return named[-1][1]
     last = above[-1][1] if above else []
-    return last if len(last) == len(sample) and not _has_number(last) else []
-
-
-def _has_number(row: list[str]) -> bool:
-    return any(number(field) is not None for field in row)
+    return last if len(last) == len(sample) and not _numeric(last) else []
 
 
 def _is_title(row: list[str], width: int) -> bool:
     """A count, a setting such as `Gain,20`, or words of another width than the table's."""
-    if number(row[0]) is not None:
+    if 0 in _numeric(row):
         return len(row) == 1 and row[0].isdigit()
     is_name = re.fullmatch(r"[#%\s]*[^\W\d][\w ()\[\]]*[:=]?", row[0]) and plain(row[0]) not in ("na", "null", "none")
     return bool(is_name or (row[0] and len(row) != width))
