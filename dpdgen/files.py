@@ -29,7 +29,7 @@ Files: TypeAlias = Mapping[str, str | bytes]
 
 _HIDDEN = ".dpdgen-"
 LISTING, _LOCK, _STAGED = f"{_HIDDEN}files.json", f"{_HIDDEN}lock", f"{_HIDDEN}staged"
-_MANIFEST = "manifest.json"
+_BESIDE, _MANIFEST = ".{}.dpdgen", "manifest.json"
 # Version 0.1 listed digests only, and let a bench or a search share a design's folder. The first match decides.
 _TELLTALES = {"conditions.json": "bench", "pareto.csv": "search", _MANIFEST: "design"}
 
@@ -37,6 +37,9 @@ _TELLTALES = {"conditions.json": "bench", "pareto.csv": "search", _MANIFEST: "de
 class _Listing(BaseModel):
     kind: str
     files: dict[str, str] = {}
+
+    def store(self, path: Path) -> None:
+        _store(path, self.model_dump_json(indent=1))
 
 
 _STORED: TypeAdapter[_Listing | dict[str, str]] = TypeAdapter(_Listing | dict[str, str])
@@ -65,24 +68,26 @@ def _real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _bytes(data: str | bytes) -> bytes:
+    return data.encode(errors="replace") if isinstance(data, str) else data
 
 
-def _free_name(spelling: Callable[[int], Path | str]) -> Path:
-    return next(path for path in map(Path, map(spelling, count(1))) if not os.path.lexists(path))
+def _digest(data: str | bytes) -> str:
+    return hashlib.sha256(_bytes(data)).hexdigest()
 
 
-def _store(path: Path, data: str | bytes, before_replacing: Callable[[Path], None] = lambda new: None) -> None:
+def _free_name(before: object, after: str = "") -> Path:
+    return next(path for n in count(1) if not os.path.lexists(path := Path(f"{before}-{n}{after}")))
+
+
+def _store(path: Path, data: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     new = path.with_name(f"{_HIDDEN}{secrets.token_hex(6)}.tmp")
     try:
         with new.open("wb") as file:
-            file.write(data.encode(errors="replace") if isinstance(data, str) else data)
+            file.write(_bytes(data))
             file.flush()
             os.fsync(file.fileno())
-        before_replacing(new)
         new.replace(path)
     finally:
         new.unlink(missing_ok=True)
@@ -108,11 +113,7 @@ def keep_earlier(source: object, target: Path | str) -> None:
     """If `source` is a path to the file `target`, which is about to be replaced, copy that to NAME.earlier-N.SUFFIX."""
     if isinstance(source, str | os.PathLike) and _real(os.fspath(source)) == (path := _real(target)):
         with path_errors(path):
-            _store(_free_name(lambda n: path.with_suffix(f".earlier-{n}{path.suffix}")), path.read_bytes())
-
-
-def _listing_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.dpdgen")
+            _store(_free_name(path.with_suffix(".earlier"), path.suffix), path.read_bytes())
 
 
 def check_file(path: Path, kind: str, is_ours: Callable[[Path], bool] | None = None) -> None:
@@ -125,8 +126,8 @@ def check_file(path: Path, kind: str, is_ours: Callable[[Path], bool] | None = N
             if result and path.relative_to(folder).as_posix() in result.files:
                 raise InputError(f"{path} is part of the {result.kind} in {folder}. Choose another name.")
         if path.is_file():
-            listing = None if is_ours else _read_listing(_listing_beside(path))
-            is_listed = listing and listing.kind == kind and _digest(path) in listing.files.values()
+            listing = None if is_ours else _read_listing(path.with_name(_BESIDE.format(path.name)))
+            is_listed = listing and listing.kind == kind and _digest(path.read_bytes()) in listing.files.values()
             if is_listed or path.stat().st_size == 0 or (is_ours and is_ours(path)):
                 return
         if os.path.lexists(path):
@@ -138,16 +139,11 @@ def check_file(path: Path, kind: str, is_ours: Callable[[Path], bool] | None = N
 def write_file(path: Path, data: str | bytes, kind: str, is_ours: Callable[[Path], bool] | None = None) -> None:
     """Write one file. `kind` names it in messages; `is_ours` recognises a format that carries dpdgen's mark."""
     check_file(path, kind, is_ours)
-    path = _real(path)
-
-    def list_both(new: Path) -> None:
-        """A kill leaves the old file or the new one, and either must be known as ours."""
-        if not is_ours:
-            digests = {"new": _digest(new)} | ({"old": _digest(path)} if path.exists() else {})
-            _store(_listing_beside(path), _Listing(kind=kind, files=digests).model_dump_json(indent=1))
-
-    with path_errors(path):
-        _store(path, data, list_both)
+    with path_errors(path := _real(path)):
+        if not is_ours:  # a kill leaves the old file or the new one, and either must be known as ours
+            digests = {"new": _digest(data)} | ({"old": _digest(path.read_bytes())} if path.exists() else {})
+            _Listing(kind=kind, files=digests).store(path.with_name(_BESIDE.format(path.name)))
+        _store(path, data)
 
 
 def _finish(folder: Path) -> None:
@@ -157,14 +153,11 @@ def _finish(folder: Path) -> None:
         old = _listed(folder)
         # No command takes a folder without its manifest for a design, so that goes first and comes back last.
         arriving = sorted((name for name in new.files if (staged / name).exists()), key=_MANIFEST.__eq__)
-        stale = [name for name in old if name not in new.files]
-        present = [name for name in (*arriving, *stale) if (folder / name).is_file()]
-        for name in present:
-            if _digest(path := folder / name) != old.get(name):
-                path.rename(_free_name(partial("{}.edited-{}".format, path)))
-        for name in (*{_MANIFEST}.intersection(arriving), *stale):
-            if (folder / name).is_file():
-                (folder / name).unlink()
+        for name in (*reversed(arriving), *(old.keys() - new.files.keys())):
+            if (path := folder / name).is_file() and _digest(path.read_bytes()) != old.get(name):
+                path.rename(_free_name(f"{path}.edited"))
+            elif path.is_file() and (name == _MANIFEST or name not in new.files):
+                path.unlink()
         for name in (*arriving, LISTING):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (staged / name).replace(folder / name)
@@ -198,14 +191,12 @@ def holding(folder: Path | str, kind: FolderKind) -> Iterator[None]:
             _writable_home(folder / _LOCK)
             for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
                 release.callback(_tidy, missing.rmdir)
-            folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(folder / _LOCK, is_singleton=True)
-            is_outermost = not lock.is_locked
             try:
                 release.enter_context(lock.acquire(timeout=-1 if kind == "search" else 0))
             except Timeout:
                 raise InputError(f"Another dpdgen is at work in {folder}. Wait, or choose another folder.") from None
-            if is_outermost:
+            if lock.lock_counter == 1:  # the outermost hold
                 release.callback(_tidy, (folder / _LOCK).unlink)  # while held; filelock notices, and locks a new one
             _check_kind(folder, kind)  # the last holder may have left a result
             _finish(folder)
@@ -255,8 +246,8 @@ def update_folder(folder: Path, kind: FolderKind, files: Files, remove: Iterable
         with ending_with(partial(_finish, folder), ENDING):
             for name, data in files.items():
                 _store(staged / name, data)
-                listed[name] = _digest(staged / name)
-            _store(staged / LISTING, _Listing(kind=kind, files=dict(sorted(listed.items()))).model_dump_json(indent=1))
+                listed[name] = _digest(data)
+            _Listing(kind=kind, files=dict(sorted(listed.items()))).store(staged / LISTING)
 
 
 def replace_folder(folder: Path, files: Files) -> None:
