@@ -1,4 +1,4 @@
-"""Feature selection at the paper's size, and the LASSO beside scikit-learn's dense one.
+"""Feature selection at the paper's size, beside scikit-learn's dense LASSO and with scikit-learn's parts inside.
 
 Usage: python benchmarks/selection.py [OPENDPD_FOLDER]
 """
@@ -8,10 +8,14 @@ import sys
 import time
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.metrics import mutual_info_score
 
+import dpdgen
+from dpdgen.features import mrmr
 from dpdgen.features.dictionary import Dictionary
 from dpdgen.features.lasso import SURVIVORS, TOLERANCE, Lasso, search_penalty
 from dpdgen.features.selection import sample_regression, select_features
@@ -37,11 +41,58 @@ def row(title, figure, target=""):
     print(f"{title:<52}{figure:<34}{target}", flush=True)
 
 
+def objective_of(lasso, penalty):
+    return np.mean(lasso.residual**2) / 2 + penalty * np.abs(lasso.coefficients).sum()
+
+
 def reach(regression, target, penalty, objective):
     lasso = Lasso(regression, target)
-    while lasso.objective(penalty) > objective and lasso.violation(penalty) > TOLERANCE:
+    while objective_of(lasso, penalty) > objective and lasso.violation(penalty) > TOLERANCE:
         lasso.improve(penalty)
-    return lasso.objective(penalty)
+    return objective_of(lasso, penalty)
+
+
+def descent(gram, correlation, penalty, start):
+    """Given the Gram matrix it needs no samples. Of 700 and 3,000 sweeps a round, 700 are quicker on APA_200MHz."""
+    given = {"precompute": gram, "Xy": correlation + gram @ start, "coef_init": start.copy(), "check_input": False}
+    samples = np.zeros((1, len(gram))), np.ones(1)
+    return linear_model.lasso_path(*samples, alphas=[penalty], max_iter=700, tol=0, **given)[1][:, 0]
+
+
+def lars(gram, correlation, penalty, start):
+    """Scaled to a penalty of 1, since it stops at an absolute tolerance."""
+    path = {"n_samples": 1, "alpha_min": 1, "method": "lasso", "max_iter": 20_000, "return_path": False}
+    return linear_model.lars_path_gram((correlation + gram @ start) / penalty, gram, **path)[2] * penalty
+
+
+def information(levels, other):
+    """From counted bins, which is 16 times quicker than from the samples."""
+    tables = (np.bincount(row * mrmr.BINS + other, minlength=mrmr.BINS**2).reshape(mrmr.BINS, -1) for row in levels)
+    return np.array([mutual_info_score(None, None, contingency=table) for table in tables])
+
+
+def with_scikit_learn_inside(train):
+    def select():
+        return dpdgen.select(dpdgen.load_capture(), method="lasso-mrmr", memory=40)
+
+    def until(deadline, solver):
+        def solve(*problem):
+            if time.process_time() > deadline:
+                raise TimeoutError
+            return solver(*problem)
+
+        return solve
+
+    row("simulated capture, M = 40: dpdgen", f"CPU {timed(select)[2]:.1f} s")
+    for solver in (descent, lars):
+        try:
+            with patch("dpdgen.features.lasso._newton_step", until(time.process_time() + 90, solver)):
+                row(f"  with scikit-learn's {solver.__name__}", f"CPU {timed(select)[2]:.1f} s")
+        except TimeoutError:
+            row(f"  with scikit-learn's {solver.__name__}", "not done after CPU 90 s")
+    with patch("dpdgen.features.mrmr.mutual_information", information):
+        cpu = timed(select_features, *train, FULL, "lasso-mrmr", SAMPLES, 200)[2]
+    row("lasso-mrmr with scikit-learn's mutual information", f"CPU {cpu:.1f} s", "at most 90 s")
 
 
 def beside_scikit_learn(train):
@@ -78,6 +129,8 @@ def main():
     worst = max(part.violation(penalty) for part in parts)
     row("optimality conditions, worst feature", f"{worst:.1e} of the penalty", f"at most {TOLERANCE:.0e}")
     beside_scikit_learn(train)
+    with warnings.catch_warnings(action="ignore"):  # that a round did not converge
+        with_scikit_learn_inside(train)
 
 
 if __name__ == "__main__":

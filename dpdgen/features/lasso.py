@@ -2,7 +2,7 @@
 
 Only a working set of columns exists. A pass over the dictionary finds those that break the optimality
 conditions, and an active-set Newton method solves the small problem; coordinate descent would crawl, because
-the features of an oversampled signal are nearly collinear.
+the features of an oversampled signal are nearly collinear. docs/selection.md has the measurement.
 """
 
 import numpy as np
@@ -12,12 +12,12 @@ from dpdgen.arrays import Integers, Real
 from dpdgen.features.regression import Regression
 from dpdgen.progress import Update
 
-SURVIVORS = 2000
+SURVIVORS = 2000  # as in the paper
 TOLERANCE = 1e-3  # on the optimality conditions, as a share of the penalty
 _ROUGH = 0.2  # the same, on the way to the final penalty
 _SMALLEST_PENALTY = 3e-6  # of the largest; single precision resolves no less
 _DAMPING = 1e-6  # covers the rounding of the Gram matrix; it slows a step and does not move the optimum
-_MAX_ROUNDS = 100
+_MAX_ROUNDS = 100  # only a guard against a loop without end
 
 
 def _damped_inverse(gram: Real) -> Real:
@@ -32,10 +32,10 @@ def _damped_inverse(gram: Real) -> Real:
         damping *= 10
 
 
-def _newton_step(gram: Real, slope: Real, start: Real, signs: Real) -> Real:
+def _newton_step(gram: Real, correlation: Real, penalty: float, start: Real) -> Real:
     """Walk from `start` to the quadratic's minimum, pinning each coefficient that reaches zero on the way."""
-    inverse = _damped_inverse(gram)
-    point, goal = start.copy(), start + inverse @ slope
+    inverse, signs = _damped_inverse(gram), np.sign(np.where(start, start, correlation))
+    point, goal = start.copy(), start + inverse @ (correlation - penalty * signs)
     pinned = np.empty_like(inverse)  # rank-one corrections of the inverse, one for each pinned coefficient
     free = np.ones(len(start), bool)
     for count in range(len(start)):
@@ -64,9 +64,6 @@ class Lasso:
         self._columns: Real = np.empty((0, regression.samples), np.float32)
         self._gram: Real = np.empty((0, 0))
 
-    def objective(self, penalty: float) -> float:
-        return float(np.mean(self.residual**2) / 2 + penalty * np.abs(self.coefficients).sum())
-
     def violation(self, penalty: float) -> float:
         """How far the worst feature of the whole dictionary is from optimal, as a share of the penalty."""
         inside = np.abs(self.correlation[self.support] - penalty * np.sign(self.coefficients))
@@ -89,9 +86,8 @@ class Lasso:
         cross = self._columns @ columns.T / self.regression.samples
         gram = np.block([[self._gram, cross], [cross.T, columns @ columns.T / self.regression.samples]])
         working = np.concatenate([self.support, new])
-        signs = np.sign(np.concatenate([self.coefficients, self.correlation[new]]))
         start = np.concatenate([self.coefficients, np.zeros(len(new))])
-        coefficients = _newton_step(gram, self.correlation[working] - penalty * signs, start, signs)
+        coefficients = _newton_step(gram, self.correlation[working], penalty, start)
 
         change = (coefficients - start).astype(np.float32)
         old = len(self.support)
@@ -99,11 +95,7 @@ class Lasso:
         self.correlation = self.regression.correlate(self.residual)
         kept = np.flatnonzero(coefficients)
         self._columns = np.concatenate([self._columns[kept[kept < old]], columns[kept[kept >= old] - old]])
-        self.support, self.coefficients, self._gram = (
-            working[kept],
-            coefficients[kept],
-            gram[np.ix_(kept, kept)],
-        )
+        self.support, self.coefficients, self._gram = working[kept], coefficients[kept], gram[np.ix_(kept, kept)]
 
 
 def search_penalty(regression: Regression, wanted: int, update: Update) -> tuple[float, list[Lasso]]:
