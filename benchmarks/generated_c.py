@@ -15,10 +15,9 @@ import onnxruntime
 
 from dpdgen.backends.c import emit_c
 from dpdgen.backends.onnx_float import emit_onnx_float
+from dpdgen.fixed.engine import graph_of
 from dpdgen.fixed.interpreter import interpret
-from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import load_model
-from dpdgen.models.wiring import flow_of
+from dpdgen.modelfile.file import load_model
 from dpdgen.tools import require
 from dpdgen.verification.stimuli import wanted_samples
 
@@ -56,7 +55,7 @@ def onnxruntime_rate(model, samples):
     """At the block length that suits it best, with all optimisations on."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(emit_onnx_float(flow_of(model), model.scale), options)
+    session = onnxruntime.InferenceSession(emit_onnx_float(model.flow, model.scale), options)
     iq = (samples * model.lsb).astype(np.float32)
 
     def rate(block):
@@ -72,7 +71,7 @@ def main():
     for path in map(Path, sys.argv[1:]):
         model = load_model(path)
         samples = np.resize(wanted_samples(model), (SAMPLES, 2))
-        fixed, reloadable = (c_rate(lower(model, loadable), samples) for loadable in (False, True))
+        fixed, reloadable = (c_rate(graph_of(model, loadable), samples) for loadable in (False, True))
         peer, block = onnxruntime_rate(model, samples)
         print(
             f"{path.name:<22}{model.cost.flops:>6}{fixed:>9.1f}{reloadable:>12.1f}"

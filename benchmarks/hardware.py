@@ -13,7 +13,7 @@ from pathlib import Path
 from shared_steps import MODELS, verdict
 
 import dpdgen
-from dpdgen.models.file import load_model
+from dpdgen.modelfile.file import load_model
 from dpdgen.resources.synthesis import synthesise
 
 SPARSEDPD = {"lut": 2665 + 127, "ff": 1294, "dsp": 77, "bram": 36, "period_ns": 8.98}

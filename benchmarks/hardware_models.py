@@ -11,10 +11,10 @@ from shared_steps import AS_THE_PAPER, MODELS, measured
 import dpdgen
 from dpdgen.features.feature import Factor
 from dpdgen.fixed.wordlengths import WordLengths
-from dpdgen.models.file import save_model
-from dpdgen.models.network import BIAS, Head, Network, Neuron, link_name
-from dpdgen.models.predistorter import FixedPoint, Format
-from dpdgen.models.wiring import flow_of
+from dpdgen.modelfile.file import save_model
+from dpdgen.models.network import BIAS, Head, Network, Neuron
+from dpdgen.models.predistorter import FixedPoint
+from dpdgen.models.registers import Format
 from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.levenberg import levenberg_marquardt, quadratic
 from dpdgen.training.options import TrainingOptions
@@ -70,9 +70,12 @@ def sparsedpd(capture):
         return Format(integer, BITS - 1 - integer)
 
     peaks = {kind: max(abs(w) for (t, _), w in weights.items() if isinstance(t, kind)) for kind in KEPT}
-    formats = {link_name(link): word(peaks[type(link[0])]) for link in weights}
-    signals = WordLengths(flow_of(model), task.signal, quiet=False).formats(1e-6)
-    signals |= {name: Format(form.integer, BITS - 1) for name, form in signals.items() if name[:2] not in ("u_", "in")}
+    formats = {link: word(peaks[type(link[0])]) for link in weights}
+    lengths = WordLengths(model.flow, task.signal, quiet=False)
+    signals = tuple(
+        form if lengths.flow.steps[index].name[:2] in ("u_", "in") else Format(form.integer, BITS - 1)
+        for index, form in zip(lengths.steps, lengths.formats(1e-6), strict=True)
+    )
     fixed = FixedPoint(WeightRounding(model.network, task).rounded(formats), formats, signals)
     return trainer.recorded(replace(model, fixed=fixed), [model.network])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 
 def random_graph(seed, size=40, parameters=False):

@@ -3,7 +3,7 @@
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.verilog.emit import emit_verilog
 from dpdgen.files import replace_folder
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 
 def write_rtl(graph, folder, **options):

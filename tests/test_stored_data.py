@@ -12,7 +12,7 @@ from radio import capture, traffic, true_leakage_db, warm
 import dpdgen
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.fixed.engine import to_samples
-from dpdgen.models.file import model_bytes
+from dpdgen.modelfile.file import model_bytes
 
 ROOT = Path(__file__).parents[1]
 FORMAT1 = ROOT / "tests/fixtures/format1"

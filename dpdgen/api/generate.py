@@ -15,10 +15,9 @@ from dpdgen.backends.onnx_float import emit_onnx_float
 from dpdgen.backends.verilog.emit import emit_verilog
 from dpdgen.errors import CheckError
 from dpdgen.files import holding, replace_folder
-from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import model_bytes
+from dpdgen.fixed.engine import graph_of, lowered
+from dpdgen.modelfile.file import model_bytes
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.wiring import flow_of
 from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.page import REPORT, render_report
@@ -84,11 +83,11 @@ def generate(given: arguments.Generate) -> Design:
     The design of a model that is predicted to do harm goes beside `out`, in a folder ending in `-failed`.
     """
     hardware, folder = given.select(Hardware), Path(given.out)
-    model = loaded(given.model)
+    model = lowered(loaded(given.model))
     if harm := model.record.prediction.harm if model.record.prediction else "":
         folder = beside_for_failure(folder)
     with holding(folder, "design"), step("Generating the design"):
-        graph, name, notes = lower(model, hardware.reloadable), hardware.name, _notes(model, hardware)
+        graph, name, notes = graph_of(model, hardware.reloadable), hardware.name, _notes(model, hardware)
         rtl = emit_verilog(graph, hardware, notes)
         resources = estimate(rtl)
         manifest = Manifest(
@@ -118,7 +117,7 @@ def generate(given: arguments.Generate) -> Design:
             MANIFEST: manifest.model_dump_json(indent=1) + "\n",
             REPORT: render_report(model, graph, manifest, plots(model)),
             f"onnx/{name}_fixed.onnx": fixed_onnx,
-            f"onnx/{name}_float.onnx": emit_onnx_float(flow_of(model), model.scale, name),
+            f"onnx/{name}_float.onnx": emit_onnx_float(model.flow, model.scale, name),
             **{f"c/{file}": text for file, text in emit_c(graph, name, notes).items()},
             **{f"hls/{file}": text for file, text in hls.items()},
             **rtl.files,

@@ -23,8 +23,8 @@ from dpdgen.captures.amplifier_fit import FIT_MEMORY, AmplifierFit
 from dpdgen.captures.capture import Capture
 from dpdgen.errors import CheckError, InputError
 from dpdgen.fixed.engine import evaluate_fixed
+from dpdgen.modelfile.file import check_model_path, save_model
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.file import check_model_path, save_model
 from dpdgen.models.network_inputs import Conventions, parse_inputs
 from dpdgen.models.onnx_import import input_port, read_layers, sample_shape
 from dpdgen.models.predistorter import FULL_SCALE, MIN_RADIUS, PEAK_STEPS, Predistorter
@@ -161,7 +161,7 @@ def import_network(given: arguments.Import) -> Predistorter:
     rated = captured_input(capture)
     kept = kept_signals(capture, rated.samples)
     aim = gain.target_gain(capture, given.target_gain)
-    model = Predistorter("imported", weights, lsb, clamp, PEAK_STEPS, aim, capture.channel, kept)
+    model = Predistorter("imported", weights, lsb, clamp, PEAK_STEPS, aim, capture.channel, kept, capture_peak=clamp)
     if nmse_db(evaluate(model, signal), wanted) > _SAME_DB:
         raise CheckError(
             "The imported network differs from what onnxruntime computes. Export it in single precision and "
@@ -193,6 +193,7 @@ def import_network(given: arguments.Import) -> Predistorter:
         command=given.command,
         versions=versions,
         rated_rms=rated.rms,
+        import_error_db=error_db,
     )
     model = replace(model, limit=limit_steps, record=record)
     if out is not None:

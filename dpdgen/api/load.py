@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dpdgen.errors import path_errors
-from dpdgen.models.file import load_model, save_model
+from dpdgen.modelfile.file import load_model, save_model
 from dpdgen.models.predistorter import Predistorter
 
 

@@ -22,7 +22,7 @@ from dpdgen.instruments.loop import Iteration, capture_splits, learn
 from dpdgen.instruments.settings import BenchSettings, parse_settings, read_settings
 from dpdgen.instruments.stimuli import Stimuli, make_stimuli
 from dpdgen.instruments.virtual.bench import DEMONSTRATION, VISA_LIBRARY, VirtualBench
-from dpdgen.models.file import load_model, model_bytes
+from dpdgen.modelfile.file import load_model, model_bytes
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.options import takes
 from dpdgen.progress import step

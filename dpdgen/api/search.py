@@ -11,7 +11,7 @@ from dpdgen.api import arguments
 from dpdgen.api.train import prepared
 from dpdgen.errors import CheckError, InputError
 from dpdgen.files import holding, update_folder
-from dpdgen.models.file import model_bytes
+from dpdgen.modelfile.file import model_bytes
 from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.fronts import fronts_picture

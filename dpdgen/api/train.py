@@ -14,7 +14,7 @@ from dpdgen.arrays import Complex
 from dpdgen.captures.capture import Capture
 from dpdgen.errors import CheckError, InputError
 from dpdgen.files import keep_earlier
-from dpdgen.models.file import check_model_path, save_model
+from dpdgen.modelfile.file import check_model_path, save_model
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.options import takes
 from dpdgen.signals.amplifier import Amplifier

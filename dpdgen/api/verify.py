@@ -10,8 +10,8 @@ from dpdgen.backends.image import WeightsImage, read_image
 from dpdgen.backends.manifest import MODEL, read_manifest
 from dpdgen.errors import InputError
 from dpdgen.files import holding, open_design, update_folder
-from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import load_model
+from dpdgen.fixed.engine import graph_of
+from dpdgen.modelfile.file import load_model
 from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.report.page import REPORT, render_report
@@ -58,7 +58,7 @@ def _compare(
     with step("Reading the design"):
         manifest, model = read_manifest(folder), load_model(folder / MODEL)
         hardware = manifest.hardware
-        graph = lower(model, hardware.reloadable)
+        graph = graph_of(model, hardware.reloadable)
         image = read_image(Path(weights)) if isinstance(weights, Path | str) else weights
         if image:
             image.check(graph, manifest.design_id, folder)

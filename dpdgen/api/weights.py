@@ -13,9 +13,8 @@ from dpdgen.backends.manifest import MODEL, read_manifest
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.errors import InputError
 from dpdgen.files import open_design, write_file
-from dpdgen.fixed.engine import evaluate_fixed
-from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import load_model
+from dpdgen.fixed.engine import evaluate_fixed, graph_of, lowered
+from dpdgen.modelfile.file import load_model
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.options import takes
 from dpdgen.signals.metrics import nmse_db
@@ -72,15 +71,15 @@ def weights(given: arguments.Weights) -> Weights:
     if out is not None and Path(out).suffix not in (".json", ".h"):
         raise InputError(f"Cannot tell the format of {out}. End its name in .json or .h.")
     open_design(design)
-    refit = loaded(given.model)
+    refit = lowered(loaded(given.model))
     manifest = read_manifest(design) if design.is_dir() else None
     hardware = manifest.hardware if manifest else Hardware(coefficients="reloadable")
     original = load_model(design / MODEL if manifest else design)
-    old, new = lower(original, hardware.reloadable), lower(refit, reloadable=True)
+    old, new = graph_of(original, hardware.reloadable), graph_of(refit, reloadable=True)
     image = WeightsImage(design_id=new.design_id, values=new.image)
     image.check(old, manifest.design_id if manifest else old.design_id, design)
     _check_refit(refit, original, design)
-    before, after = (evaluate_fixed(each, original.excerpt.pa_in) for each in (original, refit))
+    before, after = (evaluate_fixed(each, original.excerpt.pa_in, reloadable=True) for each in (original, refit))
     if out is not None:
         header = Path(out).suffix == ".h"
         text = render("c/image.h.j2", name=hardware.name, image=image) if header else image.model_dump_json() + "\n"

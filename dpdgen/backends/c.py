@@ -6,7 +6,7 @@ from itertools import groupby
 from dpdgen.assets import render
 from dpdgen.backends.signals import Listing, Signal
 from dpdgen.backends.table_pairs import with_paired_tables
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 BLOCK = 128  # samples; the buffers of a typical model then stay in the first-level cache
 _FREE = (g.Constant, g.Parameter)  # named wherever they are needed

@@ -8,7 +8,7 @@ from dpdgen.arrays import Integers
 from dpdgen.assets import render
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.signals import Listing
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 STAND_IN = "stand_in"
 

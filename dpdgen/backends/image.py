@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from dpdgen.errors import InputError
-from dpdgen.fixed.graph import Graph
+from dpdgen.models.graph import Graph
 
 
 class WeightsImage(BaseModel, frozen=True):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpdgen.backends.onnx_builder import OnnxBuilder, element_type
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 _POWERS = 1 << np.arange(62)
 

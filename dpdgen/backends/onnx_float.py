@@ -11,7 +11,7 @@ def _layers(flow: f.Flow) -> dict[int, tuple[int, ...]]:
     depths: list[int] = []
     groups: dict[tuple[str, int], list[int]] = {}
     for index, step in enumerate(flow.steps):
-        learned = isinstance(step.op, f.Sum) and any(step.op.labels) and bool(step.args)
+        learned = isinstance(step.op, f.Sum) and any(term.link for term in step.op.terms) and bool(step.args)
         depths.append(learned + max((depths[arg] for arg in step.args), default=0))
         if learned:
             groups.setdefault((step.stage, depths[-1]), []).append(index)
@@ -67,9 +67,9 @@ class _Exporter:
                 add("Gather", self.input, self.onnx.indices(channel), axis=1)
             case f.Delay(samples):
                 self.onnx.delay(args[0], samples)
-            case f.Sum(weights) if not args:
+            case f.Sum(weights=weights) if not args:
                 self.onnx.stream(constant(sum(weights)))
-            case f.Sum(weights):
+            case f.Sum(weights=weights):
                 total = add("Identity" if weights[0] > 0 else "Neg", args[0])
                 for sign, arg in zip(weights[1:], args[1:], strict=True):
                     total = add("Add" if sign > 0 else "Sub", total, arg)
@@ -77,7 +77,7 @@ class _Exporter:
                 add("Mul", *args)
             case f.Activate(function):
                 add(function.capitalize(), args[0])
-            case f.Lookup(values):
+            case f.Lookup(values=values):
                 place = add("Mul", add("Clip", args[0], constant(0), constant(1)), constant(len(values) - 1))
                 floor = add("Floor", place)
                 segment = add("Cast", floor, to=element_type(np.int64))
@@ -87,7 +87,7 @@ class _Exporter:
                     add("Gather", constant(values), segment),
                     add("Mul", slope, add("Sub", place, floor)),
                 )
-            case f.OverRoot() if args[0] == args[1]:
+            case f.Root():
                 add("Sqrt", args[0])
             case f.OverRoot():
                 quotient = add("Div", args[0], add("Sqrt", args[1]))

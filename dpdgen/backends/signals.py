@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dpdgen.backends.reserved import C_WORDS
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 # Names that the templates and the standard headers use. Node names are lower case, so a capital frees them.
 _TEMPLATE_WORDS = """
@@ -30,7 +30,7 @@ class Signal:
     @property
     def kind(self) -> str:
         """The name of the template macro that writes this node."""
-        return type(self.node.op).__name__
+        return g.TAGS[type(self.node.op)][0]
 
     @cached_property
     def source(self) -> "Signal":
@@ -74,8 +74,6 @@ class Listing:
         self.outputs = [self.signals[index] for index in graph.outputs]
         self.limited = None if graph.limited is None else self.signals[graph.limited]
         self.parameters = [self.signals[index] for index in graph.parameters]
-        if any(p.node.low < -(1 << 31) or p.node.high >= 1 << 31 for p in self.parameters):
-            raise ValueError("a loadable value must fit a signed 32-bit word")
         # The length of the delay line behind each signal that has one.
         self.history: dict[Signal, int] = {}
         for signal in self.signals:

@@ -1,8 +1,6 @@
 """Two tables on one index as one table, because a look-up costs a processor far more than a shift and a mask."""
 
-from dataclasses import replace
-
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 _ENTRY_BITS = 31
 
@@ -35,14 +33,14 @@ def with_paired_tables(graph: g.Graph) -> g.Graph:
     moved: dict[int, int] = {}
 
     def add(node: g.Node, op: g.Operation, *args: int) -> int:
-        nodes.append(replace(node, op=op, args=args))
+        nodes.append(node._replace(op=op, args=args))
         return len(nodes) - 1
 
     def helper(of: g.Node, suffix: str, low: int, high: int) -> g.Node:
         name = f"{of.name}_{suffix}"
         while name in names:
             name += "x"
-        return replace(of, name=name, low=low, high=high, fraction=0)
+        return of._replace(name=name, low=low, high=high, fraction=0)
 
     for index, node in enumerate(graph.nodes):
         args = [moved[arg] for arg in node.args]

@@ -1,18 +1,21 @@
 """Smooth functions from small interpolated tables: activations, roots and the limiter's gain."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from dpdgen.arrays import Real
-from dpdgen.fixed import graph as g
 from dpdgen.fixed.datapath import Datapath
+from dpdgen.models import graph as g
 from dpdgen.models.flow import LIMIT_MARGIN
 
-LIMIT_GAIN_FRACTION = 12
-_MAX_SEGMENT_BITS = 12
+_GAIN_FRACTION = 12  # a limited sample then misses its aim by under -72 dB of the unlimited one
+_GAIN_SEGMENTS = 64  # interpolation then overestimates the gain by a third of `LIMIT_MARGIN` at most
+_GAIN_POWER_BITS = 14  # of the power at the radius; the dropped ones raise the gain by a fortieth of that margin
+_GAIN_ONSET = 0.99  # of the radius; safely inside where the gain is 1, so that smaller powers need no table
+_MAX_SEGMENT_BITS = 12  # a table of 4096 words fills two block RAMs
 
 
 class Position(NamedTuple):
@@ -42,7 +45,7 @@ def between(path: Datapath, base: int, rise: int, along: int, fraction: int, nam
 def interpolate(
     path: Datapath,
     x: int,
-    knots: Sequence[float] | Real,
+    knots: Real,
     span_bits: int,
     fraction: int,
     name: str,
@@ -53,7 +56,7 @@ def interpolate(
     The first `flat` segments keep their left knot, so that a jump after them widens no signal.
     """
     # One more bit, set half a step up, turns the two floors in `between` into rounding.
-    codes = np.rint(np.ldexp(np.asarray(knots, float), fraction + 1)).astype(np.int64)
+    codes = np.rint(np.ldexp(knots, fraction + 1)).astype(np.int64)
     rises = np.diff(codes)
     rises[:flat] = 0
     along_bits = int(np.abs(rises).max()).bit_length()
@@ -138,21 +141,21 @@ def over_root(path: Datapath, part: int, power: int, fraction: int, name: str) -
     return path.saturated(ratio, -one, one - 1, name)
 
 
-def limit_gain(path: Datapath, power: int, radius: float | int, smallest: float, name: str) -> int:
+def limit_gain(path: Datapath, power: int, radius: float, register: int | None, name: str) -> int:
     """At most radius / sqrt(power), and exactly 1 inside the circle less `LIMIT_MARGIN` or so.
 
-    `radius` is a float, or the index of a node that is never below `smallest`.
+    Where the node `register` holds the radius, `radius` is the least that it may hold.
     """
-    floor = (0.99 * smallest) ** 2
-    power = path.shortened(power, 14 - math.floor(math.log2(floor)), f"{name}_power")
+    floor = (_GAIN_ONSET * radius) ** 2
+    power = path.shortened(power, _GAIN_POWER_BITS - math.floor(math.log2(floor)), f"{name}_power")
     low = int(math.ldexp(floor, path.fraction(power)))
     of = normalise(path, path.saturated(power, low, max(low, path.nodes[power].high), f"{name}_outside"), name)
-    scale = (1 - LIMIT_MARGIN) * (radius if isinstance(radius, float) else 1.0)
-    knots = scale * np.maximum(np.linspace(0, 1, 65), 0.25) ** -0.5
-    fraction = LIMIT_GAIN_FRACTION - math.floor(math.log2(scale))
+    scale = (1 - LIMIT_MARGIN) * (radius if register is None else 1.0)
+    knots = scale * np.maximum(np.linspace(0, 1, _GAIN_SEGMENTS + 1), 0.25) ** -0.5
+    fraction = _GAIN_FRACTION - math.floor(math.log2(scale))
     gain = interpolate(path, of.mantissa, knots, 0, fraction, f"{name}_mantissa")
-    if isinstance(radius, int):
-        gain = path.shortened(path.product(gain, radius, f"{name}_exact"), fraction + 3, f"{name}_radius")
+    if register is not None:  # the radius may be as small as 1/8, so the product keeps three more bits
+        gain = path.shortened(path.product(gain, register, f"{name}_exact"), fraction + 3, f"{name}_radius")
     gain = path.add(g.ShiftLeft(), gain, of.shift, name=f"{name}_scaled", fraction=path.fraction(gain) + of.top)
-    gain = path.shortened(gain, LIMIT_GAIN_FRACTION, f"{name}_free")
-    return path.saturated(gain, 0, 1 << LIMIT_GAIN_FRACTION, name)
+    gain = path.shortened(gain, _GAIN_FRACTION, f"{name}_free")
+    return path.saturated(gain, 0, 1 << _GAIN_FRACTION, name)

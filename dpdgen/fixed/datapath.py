@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 GUARD_BITS = 2
-"""Kept below a result's last bit while it is being formed."""
+"""Kept below a result's last bit while it is being formed. Sixteen dropped parts then add the noise of one rounding."""
 
 
 class Datapath(g.GraphBuilder):

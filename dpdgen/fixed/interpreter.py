@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from dpdgen.arrays import Integers, delayed
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 _BLOCK = 16384  # keeps the signals in cache, and memory independent of the stream's length
 
 
-def _evaluate(op: g.Operation, args: Sequence[Integers], samples: Integers) -> Integers:
+def evaluate_node(op: g.Operation, args: Sequence[Integers], samples: Integers) -> Integers:
     match op:
         case g.Input(channel):
             return samples[:, channel].astype(np.int64)
@@ -45,7 +45,7 @@ def trace(graph: g.Graph, samples: Integers) -> list[Integers]:
     """Every node's values for `samples`, an [N, 2] array of I and Q."""
     values: list[Integers] = []
     for node in graph.nodes:
-        values.append(_evaluate(node.op, [values[arg] for arg in node.args], samples))
+        values.append(evaluate_node(node.op, [values[arg] for arg in node.args], samples))
     return values
 
 

@@ -1,19 +1,25 @@
 """From a model's flow to the integer graph."""
 
 import math
-from functools import partial
+from collections.abc import Mapping
+from functools import cached_property, partial
+from itertools import zip_longest
 
 from dpdgen.errors import InputError
 from dpdgen.fixed import arithmetic
-from dpdgen.fixed import graph as g
 from dpdgen.fixed.datapath import GUARD_BITS, Datapath
 from dpdgen.models import flow as f
+from dpdgen.models import graph as g
 from dpdgen.models.evaluation import activate
-from dpdgen.models.predistorter import FULL_SCALE, MIN_RADIUS, Format, Predistorter
-from dpdgen.models.wiring import flow_of
+from dpdgen.models.network import Link, link_name
+from dpdgen.models.predistorter import FULL_SCALE, MIN_RADIUS, Predistorter
+from dpdgen.models.registers import Format, Registers
 
 SAMPLE_FRACTION = 15
-POWER_FRACTION = 20  # a power needs twice the bits of the envelope that is drawn from it
+# The integer bits of these two are more than can occur, so that neither is saturated.
+SAMPLE_FORMAT = Format(8, SAMPLE_FRACTION)
+POWER_FORMAT = Format(6, 20)  # at the smallest radius this leaves 14 bits, which the limiter's gain needs
+_GIVEN = {f.Role.SAMPLE: SAMPLE_FORMAT, f.Role.OUTPUT_POWER: POWER_FORMAT}
 _WORTH_SATURATING = 4  # a saturation costs about as much as two more bits in the nodes after it
 
 
@@ -22,7 +28,7 @@ def summands(flow: f.Flow) -> dict[int, int]:
     readers: dict[int, list[int]] = {}
     for index, step in enumerate(flow.steps):
         for place, arg in enumerate(step.args):
-            wired = isinstance(step.op, f.Sum) and not step.op.labels[place]
+            wired = isinstance(step.op, f.Sum) and not step.op.terms[place].link
             readers.setdefault(arg, []).append(index if wired else -1)
     return {
         index: sums[0]
@@ -31,102 +37,108 @@ def summands(flow: f.Flow) -> dict[int, int]:
     }
 
 
-def protection_formats(flow: f.Flow) -> dict[str, Format]:
-    """The clamp's and the limiter's formats. They are no part of a model, so that no file can weaken the limit."""
-    protecting = (step.name for step in flow.steps if step.stage in ("clamp", "limiter") and step.name != "in_power")
-    return dict.fromkeys(protecting, Format(8, SAMPLE_FRACTION)) | {"u_power": Format(6, POWER_FRACTION)}
-
-
 def rounded_steps(flow: f.Flow) -> list[int]:
     """The steps whose format is to be chosen."""
-    exact, given = summands(flow), protection_formats(flow)
+    exact = summands(flow)
     return [
         index
         for index, step in enumerate(flow.steps)
-        if isinstance(step.op, f.Sum | f.Product | f.Lookup | f.OverRoot | f.Activate)
+        if isinstance(step.op, f.Sum | f.Product | f.Lookup | f.Root | f.OverRoot | f.Activate)
         and step.op != f.Activate("relu")
         and index not in exact
-        and step.name not in given
+        and step.role not in _GIVEN
     ]
 
 
 class _Lowering:
     def __init__(self, model: Predistorter, reloadable: bool) -> None:
         self.fixed, self.reloadable = model.fixed_point, reloadable
-        self.flow = flow_of(model, self.fixed.network)
-        self.formats = self.fixed.signals | protection_formats(self.flow)
+        self.flow = model.flow_with(self.fixed.network)
+        self.formats = dict(zip(rounded_steps(self.flow), self.fixed.signals, strict=True))
+        self.formats |= {index: _GIVEN[step.role] for index, step in enumerate(self.flow.steps) if step.role in _GIVEN}
         self.summands = summands(self.flow)
         self.path = Datapath()
         self.nodes: list[int] = []
-        self.registers: dict[str, int] = {}
+        self.registers: list[int] = []
+        self.shares: dict[Link, dict[int, float]] = {}
+        self.radii: dict[f.Radius, int] = {}
         self.limited: int | None = None
 
-    def register(self, name: str, value: float, low: int, high: int, fraction: int) -> int:
-        if name not in self.registers:
-            parameter = g.Parameter(min(max(round(math.ldexp(value, fraction)), low), high), low, high)
-            self.registers[name] = self.path.add(parameter, name=name, fraction=fraction)
-        return self.registers[name]
+    def register(self, name: str, low: int, high: int, fraction: int) -> int:
+        """The number of a new register."""
+        self.registers.append(self.path.add(g.Parameter(low, low, high), name=name, fraction=fraction))
+        return len(self.registers) - 1
 
-    def weight(self, name: str, value: float, form: Format) -> int:
+    def weight(self, name: str, form: Format, shares: Mapping[Link, float]) -> int:
+        """The node of a new register, which holds these shares of links' weights."""
         top = 1 << max(form.integer + form.fraction, 1)
-        return self.register(name, value, -top, top - 1, form.fraction)
+        number = self.register(name, -top, top - 1, form.fraction)
+        for link, share in shares.items():
+            self.shares.setdefault(link, {})[number] = share
+        return self.registers[number]
 
-    def fitted(self, node: int, step: f.Step) -> int:
+    def fitted(self, index: int, node: int) -> int:
         """Rounded to the step's format, and saturated where that saves enough bits."""
-        form, path = self.formats[step.name], self.path
-        if any(step is self.flow.steps[part] for part in self.flow.unlimited):
+        form, name, path = self.formats[index], self.flow.steps[index].name, self.path
+        if index in self.flow.unlimited:
             form = Format(form.integer, SAMPLE_FRACTION)  # its own format only says how closely to add up
         if path.magnitude(node) < _WORTH_SATURATING * 2.0**form.integer:
-            return path.shortened(node, form.fraction, step.name, rounding=True)
-        node = path.shortened(node, form.fraction, f"{step.name}_wide", rounding=True)
+            return path.shortened(node, form.fraction, name, rounding=True)
+        node = path.shortened(node, form.fraction, f"{name}_wide", rounding=True)
         top = 1 << max(form.integer + path.fraction(node), 1)
-        return path.saturated(node, -top, top - 1, step.name)
+        return path.saturated(node, -top, top - 1, name)
 
-    def sum(self, step: f.Step, op: f.Sum, args: list[int]) -> int:
-        path, fraction = self.path, self.formats[step.name].fraction
+    def loadable_term(self, link: Link, arg: int | None, fraction: int) -> int:
+        if link not in self.shares:  # a constant gain is read twice, for I and for Q
+            self.weight(link_name(link), self.fixed.weights[link], {link: 1.0})
+        (node,) = (self.registers[number] for number in self.shares[link])
+        if arg is None:
+            return node
+        # Sized for half the register's range, since the format was chosen well above the weight.
+        arg = self.path.trimmed(arg, self.path.magnitude(node) / 2, fraction)
+        return self.path.product(node, arg, f"{link_name(link)}_term")
+
+    def sum(self, index: int, step: f.Step, op: f.Sum, args: list[int]) -> int:
+        path, fraction = self.path, self.formats[index].fraction
         terms, bias = [], 0.0
-        for place, (weight, label) in enumerate(zip(op.weights, op.labels, strict=True)):
-            arg = args[place] if place < len(args) else None
-            if label and self.reloadable:
-                sign, name = (-1, label[1:]) if label.startswith("-") else (1, label)
-                node = self.weight(name, sign * weight, self.fixed.weights[name])
-                if arg is not None:
-                    # Sized for the weight that the format was chosen around, two bits below its largest.
-                    arg = path.trimmed(arg, path.magnitude(node) / 2, fraction)
-                    node = path.product(node, arg, f"{name}_term")
-                terms.append((float(sign), node))
+        for term, weight, arg in zip_longest(op.terms, op.weights, args):
+            if term.link and self.reloadable:
+                terms.append((term.sign, self.loadable_term(term.link, arg, fraction)))
             elif arg is None:
                 bias = weight
             elif weight:
                 # A pair of products stays whole, so that DSP blocks can add it.
-                whole = len(args) == 2 and not label
+                whole = len(args) == 2 and not term.link
                 terms.append((weight, arg if whole else path.trimmed(arg, abs(weight), fraction)))
-        return self.fitted(path.total(terms, f"{step.name}_sum", bias), step)
+        return self.fitted(index, path.total(terms, f"{step.name}_sum", bias))
 
     def product(self, index: int, step: f.Step, a: int, b: int) -> int:
-        path = self.path
-        fraction = self.formats[self.flow.steps[self.summands.get(index, index)].name].fraction
+        path, fraction = self.path, self.formats[self.summands.get(index, index)].fraction
         if a != b:
             a, b = path.trimmed(a, path.magnitude(b), fraction), path.trimmed(b, path.magnitude(a), fraction)
         if index in self.summands:
             return path.product(a, b, step.name)
-        return self.fitted(path.product(a, b, f"{step.name}_exact"), step)
+        return self.fitted(index, path.product(a, b, f"{step.name}_exact"))
 
-    def activation(self, step: f.Step, op: f.Activate, arg: int) -> int:
+    def activation(self, index: int, step: f.Step, op: f.Activate, arg: int) -> int:
         if op.function == "relu":
             return self.path.saturated(arg, 0, max(self.path.nodes[arg].high, 0), step.name)
-        fraction = self.formats[step.name].fraction
+        fraction = self.formats[index].fraction
         reach = (fraction + 1) * math.log(2) / (2 if op.function == "tanh" else 1)
         return arithmetic.squash(self.path, arg, partial(activate, op.function), reach, fraction, step.name)
 
-    def lookup(self, step: f.Step, op: f.Lookup, arg: int) -> int:
-        path, form = self.path, self.formats[step.name]
+    def lookup(self, index: int, step: f.Step, op: f.Lookup, arg: int) -> int:
+        path, form = self.path, self.formats[index]
         if not self.reloadable:
             return arithmetic.interpolate(path, arg, op.values, 0, form.fraction, step.name)
         fine = Format(form.integer, form.fraction + GUARD_BITS)
-        knots = [self.weight(f"{op.label}_knot{k}", value, fine) for k, value in enumerate(op.values)]
+        links = {term.link: shares.tolist() for term, shares in zip(op.terms, op.shares, strict=True) if term.link}
+        knots = [
+            self.weight(f"{step.name}_knot{k}", fine, {link: shares[k] for link, shares in links.items()})
+            for k in range(f.TABLE_SEGMENTS + 1)
+        ]
         bits = (len(knots) - 1).bit_length() - 1
-        place = arithmetic.locate(path, arg, 0, bits, fine.integer + fine.fraction - 2, step.name)
+        place = arithmetic.locate(path, arg, 0, bits, form.integer + form.fraction, step.name)
         ends = [knots[:-1], knots[1:]]
         for bit in range(bits):  # a tree of two-way choices, since a table's contents are not loadable
             low = path.add(g.LowBits(bit + 1), place.segment, name=f"{step.name}_low{bit}")
@@ -139,15 +151,13 @@ class _Lowering:
         rise = path.total([(1, top), (-1, base)], f"{step.name}_rise")
         return arithmetic.between(path, base, rise, place.along, form.fraction, step.name)
 
-    def radius(self, role: str, radius: float) -> int:
-        return self.register(role, radius, MIN_RADIUS, g.SAMPLE_MAX, SAMPLE_FRACTION)
-
     def limit_gain(self, step: f.Step, op: f.LimitGain, power: int) -> int:
         path = self.path
         if not self.reloadable:
-            return arithmetic.limit_gain(path, power, op.radius, op.radius, step.name)
-        gain = arithmetic.limit_gain(path, power, self.radius(op.role, op.radius), MIN_RADIUS / FULL_SCALE, step.name)
-        if op.role == "limit":
+            return arithmetic.limit_gain(path, power, op.radius, None, step.name)
+        self.radii[op.circle] = number = self.register(op.circle.value, MIN_RADIUS, g.SAMPLE_MAX, SAMPLE_FRACTION)
+        gain = arithmetic.limit_gain(path, power, MIN_RADIUS / FULL_SCALE, self.registers[number], step.name)
+        if op.circle is f.Radius.LIMIT:
             reduced = path.total([(1, gain)], "limit_excess", -1)
             self.limited = path.select(reduced, path.constant(1, "yes"), path.constant(0, "no"), "limited")
         return gain
@@ -155,18 +165,22 @@ class _Lowering:
     def clip(self, step: f.Step, op: f.Clip, arg: int) -> int:
         path = self.path
         top = int(math.ldexp(op.bound, path.fraction(arg)))
-        if not (op.loadable and self.reloadable):
+        if not (op.follows_clamp and self.reloadable):
             return path.saturated(arg, -top, top, step.name)
-        clamp = self.radius("clamp", op.bound**0.5)
+        clamp = self.registers[self.radii[f.Radius.CLAMP]]
         bound = path.shortened(path.product(clamp, clamp, "clamp_squared"), path.fraction(arg), "clamp_power")
         least = path.select(path.total([(1, arg), (-1, bound)], "clamp_excess"), arg, bound, f"{step.name}_least")
         return path.saturated(least, 0, path.nodes[bound].high, step.name)
+
+    @cached_property
+    def bypass(self) -> int:
+        return self.registers[self.register("bypass", 0, 1, 0)]
 
     def bypassed(self, node: int, channel: int) -> int:
         path, plain = self.path, self.path.inputs[channel]
         if self.flow.lookahead:
             plain = path.keep(g.Delay(self.flow.lookahead), plain, f"bypass_{'iq'[channel]}")
-        chosen = path.total([(-1, self.register("bypass", 0, 0, 1, 0))], "bypass_chosen")
+        chosen = path.total([(-1, self.bypass)], "bypass_chosen")
         return path.select(chosen, plain, node, f"chosen_{'iq'[channel]}")
 
     def step(self, index: int, step: f.Step) -> int:
@@ -177,18 +191,17 @@ class _Lowering:
             case f.Delay(samples):
                 return self.path.keep(g.Delay(samples), args[0], step.name)
             case f.Sum() as total:
-                return self.sum(step, total, args)
+                return self.sum(index, step, total, args)
             case f.Product():
                 return self.product(index, step, *args)
             case f.Activate() as activation:
-                return self.activation(step, activation, *args)
+                return self.activation(index, step, activation, *args)
             case f.Lookup() as lookup:
-                return self.lookup(step, lookup, *args)
+                return self.lookup(index, step, lookup, *args)
+            case f.Root():
+                return arithmetic.square_root(self.path, args[0], self.formats[index].fraction, step.name)
             case f.OverRoot():
-                fraction = self.formats[step.name].fraction
-                if args[0] == args[1]:
-                    return arithmetic.square_root(self.path, args[0], fraction, step.name)
-                return arithmetic.over_root(self.path, args[0], args[1], fraction, step.name)
+                return arithmetic.over_root(self.path, args[0], args[1], self.formats[index].fraction, step.name)
             case f.LimitGain() as gain:
                 return self.limit_gain(step, gain, *args)
             case f.Clip() as clip:
@@ -211,9 +224,11 @@ class _Lowering:
         return path.finish(outputs[0], outputs[1], self.limited)
 
 
-def lower(model: Predistorter, reloadable: bool = False) -> g.Graph:
-    """With `reloadable`, the weights, `clamp`, `limit` and `bypass` are parameters."""
+def lower(model: Predistorter, reloadable: bool) -> tuple[g.Graph, Registers]:
+    """With `reloadable`, the weights, `clamp`, `limit` and `bypass` are registers, which are yet to be filled."""
     try:
-        return _Lowering(model, reloadable).graph()
+        lowering = _Lowering(model, reloadable)
+        graph, radii = lowering.graph(), lowering.radii
+        return graph, Registers(lowering.shares, radii.get(f.Radius.CLAMP), radii.get(f.Radius.LIMIT))
     except (KeyError, ValueError) as error:
         raise InputError(f"The model's word lengths do not fit its network ({error}). Train it again.") from error

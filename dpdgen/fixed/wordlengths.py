@@ -6,15 +6,17 @@ import numpy as np
 
 from dpdgen.arrays import Complex, Real
 from dpdgen.fixed.datapath import GUARD_BITS
-from dpdgen.fixed.lowering import POWER_FRACTION, SAMPLE_FRACTION, rounded_steps
+from dpdgen.fixed.lowering import POWER_FORMAT, SAMPLE_FORMAT, SAMPLE_FRACTION, rounded_steps
 from dpdgen.models import flow as f
 from dpdgen.models.evaluation import evaluate_step, trace
-from dpdgen.models.predistorter import Format
+from dpdgen.models.registers import Format
 
-_PROBE_SAMPLES = 2048
-_PROBE_BITS = 14
+_PROBE_SAMPLES = 2048  # estimates a noise power to a few percent, and one bit is a factor of four
+_PROBE_BITS = 14  # the probe's noise is about as small as a rounding, so that the flow answers linearly
 _HEADROOM = 4  # over the largest value seen, for other waveforms and for refits
-_MIN_WIDTH, _MAX_FRACTION = 5, 28
+_MIN_WIDTH = 5  # bits; with fewer, rounding is no longer like noise
+_MAX_FRACTION = 28  # the product of two signals must stay within the graph's 62 bits
+_BLOCK = 8192  # samples; keeps the memory independent of the signal's length
 _QUIET, _QUIET_NOISE = 0.1, 10**-5.8  # 20 dB down, the noise stays 58 dB below the signal
 
 
@@ -44,28 +46,29 @@ class WordLengths:
         start = max(int(np.abs(signal).argmax()) - _PROBE_SAMPLES // 2, 0)
         probe = signal[start : start + _PROBE_SAMPLES].astype(complex)
         self.peaks = np.zeros(len(flow.steps))
-        for block in np.array_split(signal, math.ceil(len(signal) / 8192)):
+        for block in np.array_split(signal, math.ceil(len(signal) / _BLOCK)):
             self.peaks = np.maximum(self.peaks, [np.abs(values).max() for values in trace(flow, block)])
         self.gains = _noise_gains(flow, probe, self.steps)
         self.quiet_gains = _noise_gains(flow, probe * _QUIET, self.steps) if quiet else 0 * self.gains
 
-    def formats(self, noise: float) -> dict[str, Format]:
-        """`noise` is the power that all rounding may add, over the signal's power."""
+    def formats(self, noise: float) -> tuple[Format, ...]:
+        """One for each of `steps`. `noise` is the power that all rounding may add, over the signal's power."""
         # Rounding to a step s adds s^2 / 12; the dropped bits of a sum's terms add about as much again.
         demands = np.maximum(self.gains / noise, self.quiet_gains / max(noise, _QUIET_NOISE)) * len(self.steps) / 6
         steps = self.flow.steps
-        formats = {}
+        formats: dict[int, Format] = {}
         for index, demand in zip(self.steps, demands, strict=True):
             step = steps[index]
             bound = step.peak or _HEADROOM * max(self.peaks[index], 2.0**-20)
             integer = math.ceil(math.log2(bound))
             fraction = max(math.ceil(math.log2(max(demand, 1e-30)) / 2), _MIN_WIDTH - integer)
-            if step.name == "in_power":
-                integer, fraction = 6, max(POWER_FRACTION, fraction)
+            if step.role is f.Role.INPUT_POWER:
+                integer, fraction = POWER_FORMAT.integer, max(POWER_FORMAT.fraction, fraction)
             elif index in self.flow.unlimited:
-                integer = 8
+                integer = SAMPLE_FORMAT.integer
                 fraction = min(max(fraction - 1, SAMPLE_FRACTION - GUARD_BITS), SAMPLE_FRACTION + GUARD_BITS)
-            formats[step.name] = Format(integer, min(fraction, _MAX_FRACTION))
-        if "cos" in formats and "sin" in formats:  # so that they share one inverse square root
-            formats["cos"] = formats["sin"] = max(formats["cos"], formats["sin"], key=lambda form: form.fraction)
-        return formats
+            formats[index] = Format(integer, min(fraction, _MAX_FRACTION))
+        # The cosine and the sine get one format, so that they share one inverse square root.
+        phase = {index: form for index, form in formats.items() if isinstance(steps[index].op, f.OverRoot)}
+        formats |= {index: max(phase.values(), key=lambda form: form.fraction) for index in phase}
+        return tuple(formats.values())

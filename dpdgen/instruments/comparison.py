@@ -23,13 +23,13 @@ def predistorted(model: Predistorter | None, wanted: Complex) -> Complex:
     """The fixed-point output for a loop, in the bench's units.
 
     A wanted peak of 1 is the most that the model can deliver. An output of 1 is the peak of the capture that
-    it was made from, which is where a trained model's limiter and an imported one's clamp lie.
+    it was made from.
     """
     if model is None:
         return wanted
-    clamp, limit = ((steps or FULL_SCALE) * model.lsb for steps in (model.clamp, model.limit))
+    clamp, peak = ((steps or FULL_SCALE) * model.lsb for steps in (model.clamp, model.capture_peak or model.limit))
     output = looped(lambda signal: evaluate_fixed(model, signal), wanted * clamp)
-    return output / (clamp if model.kind == "imported" else limit)
+    return output / peak
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,24 +1,21 @@
 """What a network costs for each output sample. One rule serves every family and the training.
 
-A link needs some pieces of work; links that need the same piece share it. The input clamp and the output
-limiter change nothing inside the trained range, and are listed apart.
+Each step of the flow has a price. A link needs some steps, and links that need the same step share it. The input clamp
+and the output limiter change nothing inside the trained range, and are listed apart.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from dpdgen.features.feature import Factor, Feature
-from dpdgen.models.network import BIAS, Head, Link, Network, Neuron, envelope_delay
+from dpdgen.models import flow as f
+from dpdgen.models.network import BIAS, Head, Link, Network, Neuron, Target, is_table_term
+from dpdgen.models.wiring import Wiring
 
 Measure: TypeAlias = Literal["flops", "ops"]
-TABLE_SEGMENTS = 32
-
-# Two squares and an add, an inverse square root, the scale to the radius, and two products; twice over,
-# but the clamp's |x|^2 is the one that the features use.
-PROTECTION_FLOPS = (3 + 7 + 1 + 2) + (7 + 1 + 2)
 
 
 class Work(NamedTuple):
@@ -30,76 +27,87 @@ class Work(NamedTuple):
     ops: int
     multiplies: int = 0
     products: int = 0
+    parameters: int = 0
 
     def price(self, measure: Measure) -> int:
         return self.flops if measure == "flops" else self.ops
 
 
-_ACTIVATION_PRICES = {"relu": (1, 0), "tanh": (10, 2), "sigmoid": (10, 2)}
-_POWER = Work("power", "envelope", 3, 3, 2, 2)
-_ROOT = Work("root", "envelope", 7, 2)
-_PHASE = (_POWER, _ROOT, Work("phase", "rotation", 2, 2, 2, 2))
+# An add or a multiply is one of each measure. As FLOPs, a function counts what a processor needs to approximate it. As
+# ops it is a table, with one multiply and one add to interpolate, and ReLU is only a choice.
+_INVERSE_ROOT = 7, 2
+_ACTIVATIONS = {"relu": (1, 0), "tanh": (10, 2), "sigmoid": (10, 2)}
+_CACHED = 1 << 18  # links or features; more than the largest dictionary offers in one training
 
 
-def power_parts(power: int) -> tuple[int, int]:
-    """The two lower powers of the envelope that make one of 3 or more."""
-    return power - 2, 2
+@cache
+def _identity(*parts: Hashable) -> object:
+    """The same object for equal parts. It is quicker to hash than they are, and training hashes a lot."""
+    return object()
 
 
-def _envelope_work(power: int) -> Iterator[Work]:
-    yield _POWER
-    if power == 1:
-        yield from (_ROOT, Work(("env", 1), "envelope", 1, 1, 1))
-    elif power > 2:
-        yield from _envelope_work(power_parts(power)[0])
-        yield Work(("env", power), "envelope", 1, 1, 1, 1)
+def _priced(steps: Iterable[f.Step]) -> frozenset[Work]:
+    """The work in steps that have no weights. Equal steps of different flows are the same work."""
+    keys: list[object] = []
+    work = set()
+    for op, args, _, stage, *_ in steps:
+        keys.append(key := _identity(op, stage, *(keys[arg] for arg in args)))
+        match op:
+            case f.Sum(terms) if len(terms) > 1:
+                work.add(Work(key, stage, len(terms) - 1, len(terms) - 1))
+            case f.Product():
+                work.add(Work(key, stage, 1, 1, 1, 1))
+            case f.Root() | f.OverRoot() | f.LimitGain():
+                work.add(Work(_identity(_INVERSE_ROOT, keys[args[-1]]), stage, *_INVERSE_ROOT))
+                work.add(Work(key, stage, 1, 1, 1, int(isinstance(op, f.OverRoot))))
+    return frozenset(work)
 
 
-def _factor_work(factor: Factor) -> Iterator[Work]:
-    if factor.kind == "env":
-        yield from _envelope_work(factor.power)
-    elif factor.kind in ("re", "im"):
-        yield from (*_PHASE, Work(factor, "rotation", 3, 3, 2, 2))
-    elif factor.kind in ("phase_re", "phase_im"):
-        yield from _PHASE
-        if factor.power > 1:
-            yield from _factor_work(Factor("phase_re", 0, factor.power - 1))
-            yield from _factor_work(Factor("phase_im", 0, factor.power - 1))
-            yield Work(factor, "rotation", 3, 3, 2, 2)
+@lru_cache(_CACHED)
+def _feature_work(feature: Feature) -> frozenset[Work]:
+    wiring = Wiring(Network({}))
+    wiring.feature(feature)
+    return _priced(wiring.steps)
 
 
-def _feature_work(feature: Feature) -> Iterator[Work]:
-    for factor in feature:
-        yield from _factor_work(factor)
-    if len(feature) > 1:
-        yield Work(feature, "features", 1, 1, 1, 1)
-
-
-@lru_cache(maxsize=1 << 18)
-def link_work(link: Link, tabulated: bool = False) -> frozenset[Work]:
-    """All that a link needs. A sum of k terms takes k - 1 adds, so each row's own price is one less."""
-    target, source = link
+@lru_cache(_CACHED)
+def _target_work(target: Target) -> frozenset[Work]:
+    """A sum of k terms takes k - 1 adds. Each link pays for one, so its target gets one back."""
     if isinstance(target, Neuron):
-        stage = f"layer{target.layer}"
-        flops, ops = _ACTIVATION_PRICES[target.activation]
-        work = [Work(target, stage, flops - 1, ops - 1)]
-    elif target.basis == "one":
-        stage, work = "gains", [Work(target, "output", 0, 0)]
-    else:
-        # Two products with the basis function, and two adds into the output.
-        stage, work = "gains", [Work(target, "gains", -1, -1), Work((target, 1), "output", 4, 4, 2)]
-        if target.basis == "phase":
-            work += _PHASE
-        if target.power:
-            work += [*_envelope_work(target.power), Work(("basis", target.power), "envelope", 2, 2, 2, 2)]
-        if source != BIAS:
-            work.append(Work((target, "varies"), "output", 0, 0, 0, 2))
-    delay = envelope_delay(source)
-    if tabulated and isinstance(target, Head) and delay is not None:
+        flops, ops = _ACTIVATIONS[target.activation]
+        return frozenset([Work(target, f"layer{target.layer}", flops - 1, ops - 1)])
+    wiring = Wiring(Network({}))
+    if wiring.basis(target) is None:  # its terms go straight into the output's sum
+        return frozenset([Work(target, "output", 0, 0)])
+    # The gain times I and Q, and two adds into the output.
+    return _priced(wiring.steps) | {Work(target, "gains", -1, -1), Work(target, "output", 4, 4, 2)}
+
+
+@lru_cache(_CACHED)
+def link_work(link: Link, tabulated: bool = False) -> frozenset[Work]:
+    """All that a link needs."""
+    target, source = link
+    stage, work = f"layer{target.layer}" if isinstance(target, Neuron) else "gains", _target_work(target)
+    if isinstance(target, Head) and target.basis != "one" and source != BIAS:  # the gain is then a signal
+        work |= {Work(target, "output", 0, 0, products=2)}
+    if isinstance(source, Neuron):
+        return work | {Work(link, stage, 2, 2, 1, parameters=1)}
+    if source == BIAS:
+        return work | {Work(link, stage, 1, 1, parameters=1)}
+    if tabulated and is_table_term(link):
         # Value plus slope times offset, and the add into the gain. The index is a slice of bits.
-        return frozenset((*work, *_envelope_work(1), Work((target, "table", delay), stage, 3, 3, 1, 1)))
-    work.append(Work(link, stage, 1, 1) if source == BIAS else Work(link, stage, 2, 2, 1))
-    return frozenset((*work, *(_feature_work(source) if isinstance(source, tuple) else ())))
+        index = Factor("env", source[0].delay)
+        return work | _feature_work((index,)) | {Work((target, index), stage, 3, 3, 1, 1, f.TABLE_SEGMENTS + 1)}
+    return work | _feature_work(source) | {Work(link, stage, 2, 2, 1, parameters=1)}
+
+
+def _protection_flops() -> int:
+    """Without the clamp's |x|^2, which the features use too."""
+    flow = Wiring(Network({}), clamp=1.0).finish(limit=1.0)
+    return sum(work.flops for work in _priced(flow.steps)) - sum(w.flops for w in _feature_work((Factor("env", 0, 2),)))
+
+
+PROTECTION_FLOPS = _protection_flops()
 
 
 def work_of(links: Iterable[Link], tabulated: bool = False) -> Counter[Work]:
@@ -122,17 +130,15 @@ class Cost:
 def cost_of(network: Network) -> Cost:
     work = list(work_of(network.weights, network.tabulated))
     if network.weights and not network.residual:  # the first term of I and of Q needs no add
-        work.append(Work("no residual", "gains", -2, -2))
+        work.append(Work(None, "gains", -2, -2))
     layers = [f"layer{layer}" for layer in sorted({neuron.layer for neuron in network.neurons})]
     stages = dict.fromkeys(("envelope", "rotation", "features", *layers, "gains", "output"), 0)
     for piece in work:
         stages[piece.stage] += piece.flops
-    tables = sum(piece.stage == "gains" and piece.flops == 3 for piece in work)
-    weights = sum(piece.key in network.weights for piece in work)
     return Cost(
         flops=sum(stages.values()),
         ops=sum(piece.ops for piece in work),
         multiplies=sum(piece.multiplies for piece in work),
-        parameters=weights + tables * (TABLE_SEGMENTS + 1),
+        parameters=sum(piece.parameters for piece in work),
         flops_by_stage={stage: flops for stage, flops in stages.items() if flops},
     )

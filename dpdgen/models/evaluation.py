@@ -8,7 +8,6 @@ from dpdgen.arrays import Complex, Real, delayed
 from dpdgen.models import flow as f
 from dpdgen.models.network import Activation
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.wiring import flow_of
 
 _BLOCK = 8192  # keeps the signals in cache, and memory independent of the stream's length
 
@@ -25,7 +24,7 @@ def evaluate_step(op: f.Operation, args: Sequence[Real], signal: Complex) -> Rea
             return np.ascontiguousarray(signal.imag if channel else signal.real)
         case f.Delay(samples):
             return delayed(args[0], samples)
-        case f.Sum(weights):
+        case f.Sum(weights=weights):
             total = np.full(len(signal), sum(weights[len(args) :]), signal.real.dtype)
             for weight, arg in zip(weights, args, strict=False):
                 total += arg if weight == 1 else weight * arg
@@ -34,8 +33,10 @@ def evaluate_step(op: f.Operation, args: Sequence[Real], signal: Complex) -> Rea
             return args[0] * args[1]
         case f.Activate(function):
             return activate(function, args[0])
-        case f.Lookup(values):
+        case f.Lookup(values=values):
             return np.interp(args[0], np.linspace(0, 1, len(values)), values)
+        case f.Root():
+            return np.sqrt(np.maximum(args[0], 0))
         case f.OverRoot():
             root = np.sqrt(np.maximum(args[1], 0))
             return np.divide(args[0], root, out=np.zeros_like(root), where=root > 0)
@@ -75,4 +76,4 @@ def aligned(model: Predistorter, wanted: Complex, run: Callable[[Complex], Compl
 
 def evaluate(model: Predistorter, wanted: Complex) -> Complex:
     """The PA input for `wanted`, aligned with it. Both are in capture units."""
-    return aligned(model, wanted, lambda signal: stream(flow_of(model), signal))
+    return aligned(model, wanted, lambda signal: stream(model.flow, signal))

@@ -61,19 +61,15 @@ Link: TypeAlias = tuple[Target, Source]
 BIAS: Feature = ()
 
 
-def source_name(source: Source) -> str:
-    return source.name if isinstance(source, Neuron) else feature_name(source) or "bias"
-
-
 def link_name(link: Link) -> str:
-    return f"{link[0].name}_from_{source_name(link[1])}"
+    target, source = link
+    return f"{target.name}_from_{source.name if isinstance(source, Neuron) else feature_name(source) or 'bias'}"
 
 
-def envelope_delay(source: Source) -> int | None:
-    """The delay of a source that is a plain envelope power, and so can be part of a table."""
-    if isinstance(source, tuple) and len(source) == 1 and source[0].kind == "env":
-        return source[0].delay
-    return None
+def is_table_term(link: Link) -> bool:
+    """Whether a head reads a plain envelope power here, which can be part of a table."""
+    target, source = link
+    return isinstance(target, Head) and isinstance(source, tuple) and len(source) == 1 and source[0].kind == "env"
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dpdgen.models.cost import Cost, cost_of
-from dpdgen.models.network import Network
+from dpdgen.models.flow import Flow
+from dpdgen.models.graph import Graph
+from dpdgen.models.network import Link, Network
 from dpdgen.models.record import Excerpt, Record
+from dpdgen.models.registers import Format, Registers
+from dpdgen.models.wiring import Wiring
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import power
 
@@ -17,24 +21,31 @@ PEAK_STEPS = 29491
 """The largest trained amplitude, 0.9 of full scale. The rest is room for a refit on a later capture."""
 
 MIN_RADIUS = FULL_SCALE // 8
-"""The smallest clamp or limit, in steps."""
-
-
-@dataclass(frozen=True)
-class Format:
-    """A multiple of 2^-fraction, of magnitude below 2^integer."""
-
-    integer: int
-    fraction: int
+"""The smallest clamp or limit, in steps. Each halving would widen a reloadable limiter's power by two bits."""
 
 
 @dataclass(frozen=True, eq=False)
 class FixedPoint:
-    """The network with its weights tuned onto their grids, and the formats by link name and step name."""
+    """The network with its weights tuned onto their grids, and the format of each weight.
+
+    `signals` has a format for each step that the lowering rounds. A file keeps the graphs in their place.
+    """
 
     network: Network
-    weights: dict[str, Format]
-    signals: dict[str, Format]
+    weights: dict[Link, Format]
+    signals: tuple[Format, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Graphs:
+    """The datapath with fixed and with reloadable coefficients, and what they were made for."""
+
+    fixed: Graph
+    reloadable: Graph
+    registers: Registers
+    fixed_point: FixedPoint
+    clamp: int | None
+    limit: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +54,10 @@ class Predistorter:
 
     `lsb` is the size of one integer step in capture units. The network sees x clamped to the magnitude
     `clamp`, and u never passes `limit`; both are in steps, and `None` leaves that protection out.
-    `fixed` is absent only until the word lengths have been chosen.
+    `capture_peak` is the peak PA input of its capture, in steps, for a model whose limit lies elsewhere.
+
+    `fixed` is absent only until the word lengths have been chosen. Read the graphs through `fixed.engine`, which
+    sees to it that they match the other fields.
     """
 
     kind: str
@@ -56,6 +70,8 @@ class Predistorter:
     excerpt: Excerpt
     fixed: FixedPoint | None = None
     record: Record = field(default_factory=Record)
+    capture_peak: int | None = None
+    graphs: Graphs | None = field(default=None, repr=False)
 
     @property
     def scale(self) -> float:
@@ -70,6 +86,15 @@ class Predistorter:
     def fixed_point(self) -> FixedPoint:
         assert self.fixed is not None, "the word lengths have not been chosen yet"
         return self.fixed
+
+    def flow_with(self, network: Network) -> Flow:
+        """The flow of `network` inside this model's clamp and limiter."""
+        clamp, limit = (None if steps is None else steps / FULL_SCALE for steps in (self.clamp, self.limit))
+        return Wiring(network, clamp).finish(limit)
+
+    @property
+    def flow(self) -> Flow:
+        return self.flow_with(self.network)
 
     @cached_property
     def cost(self) -> Cost:

@@ -117,6 +117,8 @@ class Record:
     """`rated_rms` is the RMS of the whole wanted signal, in PA-input units, where the model keeps only a part.
 
     `first_weights` are the fixed-point weights, in the order of the links, that a line of refits began with.
+    `import_error_db` is how far an imported network's fixed point was allowed to stray from its float.
+    `options` are only shown in the report.
     """
 
     nmse_db: Scores | None = None
@@ -132,3 +134,4 @@ class Record:
     versions: dict[str, str] = field(default_factory=dict)
     rated_rms: float | None = None
     first_weights: tuple[float, ...] = ()
+    import_error_db: float | None = None

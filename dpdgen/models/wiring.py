@@ -1,69 +1,73 @@
 """Spells a network out as a flow."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeAlias
-
-import numpy as np
 
 from dpdgen.features.feature import Factor, Feature, feature_name
 from dpdgen.models import flow as f
-from dpdgen.models.cost import TABLE_SEGMENTS, power_parts
-from dpdgen.models.network import BIAS, Head, Network, Neuron, Target, envelope_delay, link_name
-from dpdgen.models.predistorter import FULL_SCALE, Predistorter
+from dpdgen.models.network import BIAS, Head, Network, Neuron, Target, is_table_term
 
-_LIMITER_RANGE = 3.99  # times full scale; beyond it the limiter still holds the amplitude, but not the phase
+_LIMITER_RANGE = 3.99  # times full scale, which fits 18 bits; beyond it the limiter holds the amplitude, not the phase
 
 Pair: TypeAlias = tuple[int, int]
-Term: TypeAlias = tuple[float, str, int | None]
-"""A weight, its link's name (empty for wiring), and the step that it scales (None for a bias)."""
+Summand: TypeAlias = tuple[f.Term, int | None]
+"""A term, and the step that it scales, which is None for a bias."""
 
 
-class _Wiring:
+class Wiring:
     """Each method returns the steps that hold a signal, and adds them if they are not there yet."""
 
-    def __init__(self, network: Network, clamp: float | None) -> None:
+    def __init__(self, network: Network, clamp: float | None = None) -> None:
         self.network = network
         self.steps: list[f.Step] = []
         self.known: dict[tuple[f.Operation, tuple[int, ...], str], int] = {}
         self.neurons: dict[Neuron, int] = {}
         self.input = self.add(f.Input(0), (), "in_i", "input"), self.add(f.Input(1), (), "in_q", "input")
         self.peak = 2**0.5 if clamp is None else 1.0
-        self.power = self.squared(self.input, "in_power", "envelope" if clamp is None else "clamp")
         if clamp is not None:
-            self.input = self.limited(self.input, self.power, f.LimitGain(clamp, "clamp"), "x", "clamp")
-            self.power = self.add(f.Clip(clamp**2, loadable=True), (self.power,), "env_pow2", "clamp")
+            power = self.squared(self.input, "in_power", "clamp", f.Role.INPUT_POWER)
+            self.input = self.limited(self.input, power, f.LimitGain(clamp, f.Radius.CLAMP), "x", "clamp")
+            self.power = self.add(f.Clip(clamp**2, follows_clamp=True), (power,), "env_pow2", "clamp")
+
+    @cached_property
+    def power(self) -> int:
+        """|x|^2. A clamp has worked it out already."""
+        return self.squared(self.input, "in_power", "envelope", f.Role.INPUT_POWER)
 
     def add(self, op: f.Operation, args: Sequence[int], name: str, stage: str, peak: float | None = None) -> int:
-        key = (op, tuple(args), stage)  # no stage may borrow from a later one
-        if key not in self.known:
-            self.known[key] = len(self.steps)
+        index = self.known.setdefault((op, tuple(args), stage), len(self.steps))  # no stage may borrow from a later one
+        if index == len(self.steps):
             self.steps.append(f.Step(op, tuple(args), name, stage, peak))
-        return self.known[key]
+        return index
 
-    def total(self, terms: Sequence[Term], name: str, stage: str, peak: float | None = None) -> int:
-        if len(terms) == 1 and terms[0][:2] == (1.0, "") and terms[0][2] is not None:
-            return terms[0][2]
-        ordered = sorted(terms, key=lambda term: term[2] is None)
-        op = f.Sum(tuple(term[0] for term in ordered), tuple(term[1] for term in ordered))
-        return self.add(op, [arg for _, _, arg in ordered if arg is not None], name, stage, peak)
+    def with_role(self, index: int, role: f.Role) -> int:
+        self.steps[index] = self.steps[index]._replace(role=role)
+        return index
+
+    def total(self, summands: Sequence[Summand], name: str, stage: str, peak: float | None = None) -> int:
+        args = [arg for _, arg in summands if arg is not None]
+        terms = tuple(term for term, arg in sorted(summands, key=lambda summand: summand[1] is None))
+        return args[0] if terms == (f.Term(),) else self.add(f.Sum(terms), args, name, stage, peak)
 
     def cross(self, terms: Sequence[tuple[int, int, int]], name: str, stage: str, peak: float | None) -> int:
         """The sum of sign * a * b."""
         products = [
-            (float(sign), "", self.add(f.Product(), (a, b), f"{name}_product{count}", stage))
+            (f.Term(sign), self.add(f.Product(), (a, b), f"{name}_product{count}", stage))
             for count, (sign, a, b) in enumerate(terms)
         ]
         return self.total(products, name, stage, peak)
 
-    def squared(self, pair: Pair, name: str, stage: str) -> int:
-        return self.cross([(1, part, part) for part in pair], name, stage, None)
+    def squared(self, pair: Pair, name: str, stage: str, role: f.Role) -> int:
+        return self.with_role(self.cross([(1, part, part) for part in pair], name, stage, None), role)
 
     def scaled(self, pair: Pair, gain: int, name: str, stage: str, peak: float) -> Pair:
         i, q = (self.add(f.Product(), (a, gain), f"{name}_{c}", stage, peak) for a, c in zip(pair, "iq", strict=True))
         return i, q
 
     def limited(self, pair: Pair, power: int, op: f.LimitGain, name: str, stage: str) -> Pair:
-        return self.scaled(pair, self.add(op, (power,), f"{op.role}_gain", stage), name, stage, 1.0)
+        i, q = self.scaled(pair, self.add(op, (power,), f"{op.circle.value}_gain", stage), name, stage, 1.0)
+        return self.with_role(i, f.Role.SAMPLE), self.with_role(q, f.Role.SAMPLE)
 
     def held(self, step: int, delay: int, name: str) -> int:
         """A signal `delay` samples before the one being predistorted, which is itself `lookahead` old."""
@@ -72,10 +76,10 @@ class _Wiring:
 
     def envelope(self, power: int) -> int:
         if power == 1:
-            return self.add(f.OverRoot(), (self.power, self.power), "env", "envelope", self.peak)
+            return self.add(f.Root(), (self.power,), "env", "envelope", self.peak)
         if power == 2:
             return self.power
-        parts = [self.envelope(part) for part in power_parts(power)]
+        parts = self.envelope(power - 2), self.power
         return self.add(f.Product(), parts, f"env_pow{power}", "envelope", self.peak**power)
 
     def phase(self) -> Pair:
@@ -99,7 +103,7 @@ class _Wiring:
         if factor.kind in ("re", "im"):
             i, q = self.tap(factor.delay)
         elif factor.power == 1:
-            return cos if factor.kind == "phase_re" else self.total([(-1.0, "", sin)], factor.name, "rotation")
+            return cos if factor.kind == "phase_re" else self.total([(f.Term(-1), sin)], factor.name, "rotation")
         else:
             i = self.factor(Factor("phase_re", 0, factor.power - 1))
             q = self.factor(Factor("phase_im", 0, factor.power - 1))
@@ -113,45 +117,47 @@ class _Wiring:
         peak = self.peak ** sum(factor.power for factor in feature)
         return self.add(f.Product(), factors, feature_name(feature), "features", peak)
 
-    def terms(self, target: Target) -> list[Term]:
-        terms: list[Term] = []
-        tables: dict[int, np.ndarray] = {}
+    def basis(self, head: Head) -> Pair | None:
+        """The I and Q of a head's basis function, before any conjugate. The constant 1 needs none."""
+        if head.basis == "one":
+            return None
+        return self.phase() if head.basis == "phase" else self.tap(head.delay, head.power)
+
+    def terms(self, target: Target) -> list[Summand]:
+        summands: list[Summand] = []
+        tables: dict[int, dict[f.Term, int]] = {}
         for source, weight in self.network.rows[target].items():
-            label, delay = link_name((target, source)), envelope_delay(source)
+            term = f.Term(1, (target, source), weight)
             if isinstance(source, Neuron):
-                terms.append((weight, label, self.neurons[source]))
-            elif self.network.tabulated and isinstance(target, Head) and delay is not None:
-                knots = np.linspace(0, 1, TABLE_SEGMENTS + 1)
-                tables[delay] = tables.get(delay, 0) + weight * knots ** source[0].power
+                summands.append((term, self.neurons[source]))
+            elif self.network.tabulated and is_table_term((target, source)):
+                tables.setdefault(source[0].delay, {})[term] = source[0].power
             else:
-                terms.append((weight, label, self.feature(source) if source else None))
-        for delay, values in tables.items():
-            index, name = Factor("env", delay), f"{target.name}_table"
-            lookup = f.Lookup(tuple(values.tolist()), f"{name}_{index.name}")
-            terms.append((1.0, "", self.add(lookup, (self.factor(index),), lookup.label, "gains")))
-        return terms
+                summands.append((term, self.feature(source) if source else None))
+        for delay, powers in tables.items():
+            lookup, index = f.Lookup(tuple(powers), tuple(powers.values())), Factor("env", delay)
+            table = self.add(lookup, (self.factor(index),), f"{target.name}_table_{index.name}", "gains")
+            summands.append((f.Term(), table))
+        return summands
 
     def add_neuron(self, neuron: Neuron) -> None:
         stage = f"layer{neuron.layer}"
         drive = self.total(self.terms(neuron), f"{neuron.name}_drive", stage)
         self.neurons[neuron] = self.add(f.Activate(neuron.activation), (drive,), neuron.name, stage)
 
-    def head_terms(self, head: Head) -> tuple[list[Term], list[Term]]:
+    def head_terms(self, head: Head) -> tuple[list[Summand], list[Summand]]:
         """What a head adds to I and to Q."""
-        if head.basis == "one":
+        if (basis := self.basis(head)) is None:
             return ([], self.terms(head)) if head.imaginary else (self.terms(head), [])
-        i, q = self.phase() if head.basis == "phase" else self.tap(head.delay, head.power)
-        parts = [(1.0, i), (-1.0 if head.basis == "image" else 1.0, q)]
-        if head.imaginary:
-            parts = [(-parts[1][0], q), parts[0]]
+        (i, q), sign_of_q = basis, -1 if head.basis == "image" else 1
+        parts = [(-sign_of_q, q), (1, i)] if head.imaginary else [(1, i), (sign_of_q, q)]
         row = self.network.rows[head]
         if row.keys() == {BIAS}:
-            label = link_name((head, BIAS))
-            terms = [(sign * row[BIAS], label if sign > 0 else f"-{label}", part) for sign, part in parts]
+            terms = [(f.Term(sign, (head, BIAS), row[BIAS]), part) for sign, part in parts]
         else:
             gain = self.total(self.terms(head), head.name, "gains")
             terms = [
-                (sign, "", self.add(f.Product(), (part, gain), f"{head.name}_on_{name}", "output"))
+                (f.Term(sign), self.add(f.Product(), (part, gain), f"{head.name}_on_{name}", "output"))
                 for (sign, part), name in zip(parts, "iq", strict=True)
             ]
         return [terms[0]], [terms[1]]
@@ -160,7 +166,7 @@ class _Wiring:
         for neuron in self.network.neurons:
             self.add_neuron(neuron)
         plain = self.tap(0) if self.network.residual else ()
-        sums: list[list[Term]] = [[(1.0, "", part) for part in plain[c : c + 1]] for c in range(2)]
+        sums: list[list[Summand]] = [[(f.Term(), part) for part in plain[c : c + 1]] for c in range(2)]
         for head in self.network.heads:
             for total, terms in zip(sums, self.head_terms(head), strict=True):
                 total += terms
@@ -170,8 +176,8 @@ class _Wiring:
                 self.add(f.Clip(_LIMITER_RANGE), (part,), f"u_{name}_bounded", "limiter")
                 for part, name in zip(unlimited, "iq", strict=True)
             )
-            power = self.squared((i, q), "u_power", "limiter")
-            outputs = self.limited((i, q), power, f.LimitGain(limit, "limit"), "out", "limiter")
+            power = self.squared((i, q), "u_power", "limiter", f.Role.OUTPUT_POWER)
+            outputs = self.limited((i, q), power, f.LimitGain(limit, f.Radius.LIMIT), "out", "limiter")
         return self.ordered(outputs, unlimited)
 
     def ordered(self, outputs: Pair, unlimited: Pair) -> f.Flow:
@@ -184,16 +190,7 @@ class _Wiring:
                 live.update(self.steps[index].args)
         order = sorted(live, key=lambda index: (stages.index(self.steps[index].stage), index))
         moved = {old: new for new, old in enumerate(order)}
-        steps = tuple(
-            f.Step(step.op, tuple(moved[arg] for arg in step.args), step.name, step.stage, step.peak)
-            for step in (self.steps[index] for index in order)
-        )
+        steps = tuple(self.steps[i]._replace(args=tuple(moved[arg] for arg in self.steps[i].args)) for i in order)
         lookahead = self.network.lookahead
         (i, q), (u_i, u_q) = ([moved[part] for part in pair] for pair in (outputs, unlimited))
         return f.Flow(steps, (i, q), (u_i, u_q), lookahead, lookahead + self.network.memory)
-
-
-def flow_of(model: Predistorter, network: Network | None = None) -> f.Flow:
-    """The model's flow, or that of `network` (the fixed-point one) inside the model's clamp and limiter."""
-    clamp, limit = (None if steps is None else steps / FULL_SCALE for steps in (model.clamp, model.limit))
-    return _Wiring(network or model.network, clamp).finish(limit)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from dpdgen.assets import render
 from dpdgen.backends.manifest import Manifest
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 from dpdgen.models.cost import PROTECTION_FLOPS
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.report.plots import Plot

@@ -10,7 +10,7 @@ from dpdgen.backends.verilog import cells as c
 from dpdgen.backends.verilog.emit import Rtl
 from dpdgen.backends.verilog.pipeline import Kind, Line, Pipeline
 from dpdgen.backends.verilog.registers import RegisterMap
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 from dpdgen.resources.logic import logic
 from dpdgen.resources.usage import Usage
 from dpdgen.resources.wires import Reads

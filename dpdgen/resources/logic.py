@@ -3,7 +3,7 @@
 from math import ceil
 
 from dpdgen.backends.verilog import cells as c
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 from dpdgen.resources.usage import Usage
 from dpdgen.resources.wires import driver
 

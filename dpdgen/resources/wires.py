@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from dpdgen.backends.verilog import cells as c
 from dpdgen.backends.verilog.pipeline import Kind, Pipeline, Signal
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 Wire: TypeAlias = tuple[c.Cell, int]  # a bit, at the cell whose logic makes it
 

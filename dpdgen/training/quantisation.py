@@ -10,9 +10,9 @@ from dpdgen.errors import CheckError
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.fixed.wordlengths import WordLengths
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.network import BIAS, Head, Network, link_name
-from dpdgen.models.predistorter import FixedPoint, Format, Predistorter
-from dpdgen.models.wiring import flow_of
+from dpdgen.models.network import BIAS, Head, Link, Network
+from dpdgen.models.predistorter import FixedPoint, Predistorter
+from dpdgen.models.registers import Format
 from dpdgen.signals.metrics import nmse_db
 from dpdgen.training.derivatives import Evaluation
 from dpdgen.training.levenberg import quadratic
@@ -40,7 +40,7 @@ class WeightRounding:
         hessian = held_hessian(at, local) + np.diag(1e-4 * local.hessian.diagonal())
         self.spread = np.linalg.cholesky(np.linalg.inv(hessian)).T
 
-    def formats(self, loss: float) -> dict[str, Format]:
+    def formats(self, loss: float) -> dict[Link, Format]:
         """Grids on which the rounding adds about `loss` to the task's."""
         formats = {}
         rows = zip(self.links, self.weights, self.spread.diagonal(), self.stiffness, strict=True)
@@ -48,13 +48,13 @@ class WeightRounding:
             step = min(math.sqrt(12 * loss / len(self.links)) * spread, max(abs(weight) / 2, 2.0**-24))
             drift = _DRIFT / math.sqrt(stiffness) if isinstance(link[0], Head) else 0
             integer = math.ceil(math.log2(max(_GUARD * abs(weight), min(drift, 4), 8 * step)))
-            formats[link_name(link)] = Format(integer, min(round(-math.log2(step)), _MAX_WIDTH - integer))
+            formats[link] = Format(integer, min(round(-math.log2(step)), _MAX_WIDTH - integer))
         return formats
 
-    def rounded(self, formats: dict[str, Format]) -> Network:
+    def rounded(self, formats: dict[Link, Format]) -> Network:
         weights = self.weights.copy()
         for index, link in enumerate(self.links):
-            form = formats[link_name(link)]
+            form = formats[link]
             top = 1 << max(form.integer + form.fraction, 1)
             code = min(max(round(math.ldexp(weights[index], form.fraction)), -top), top - 1)
             value = math.ldexp(code, -form.fraction)
@@ -68,7 +68,7 @@ def quantisations(model: Predistorter, task: Task, loss: float) -> list[Predisto
     """The model with ever longer words, starting from those that add about `loss` to the task's."""
     rounding = WeightRounding(model.network, task)
     vanishes = all(head.basis != "phase" for head in model.network.heads) and model.network.residual
-    lengths = WordLengths(flow_of(model), task.signal, quiet=vanishes)
+    lengths = WordLengths(model.flow, task.signal, quiet=vanishes)
     models = []
     for attempt in range(_ATTEMPTS):
         share = loss / 2 / _TIGHTENING**attempt

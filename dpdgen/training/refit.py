@@ -15,7 +15,7 @@ from dpdgen.captures.capture import Capture, Split
 from dpdgen.captures.interpolation import resampled
 from dpdgen.captures.splitting import joined
 from dpdgen.errors import CheckError, InputError
-from dpdgen.fixed.engine import evaluate_fixed
+from dpdgen.fixed.engine import evaluate_fixed, with_weights
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.models.record import Linearity
@@ -73,7 +73,7 @@ def _first_model(like: Predistorter) -> Predistorter:
         return like
     network = like.network.with_weights(dict(zip(like.network.weights, like.record.first_weights, strict=True)))
     kept = replace(like.excerpt, after=like.excerpt.first_after)
-    return replace(like, network=network, fixed=replace(like.fixed_point, network=network), excerpt=kept)
+    return replace(with_weights(like, network, network), excerpt=kept)
 
 
 def _aims(first: Predistorter, earlier: Amplifier | None, offset: Complex, seed: int) -> list[Aim]:

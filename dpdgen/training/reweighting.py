@@ -1,14 +1,14 @@
 """New weights on an old structure and its formats, by Gauss-Newton steps through an amplifier."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dpdgen.arrays import Complex, Real
 from dpdgen.captures.capture import Split
-from dpdgen.models.network import Network, link_name
+from dpdgen.fixed.engine import with_weights
+from dpdgen.models.network import Network
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.training.derivatives import Evaluation, output_of
@@ -51,7 +51,7 @@ def _linearised(model: Predistorter, network: Network, amplifier: Amplifier, aim
 def reweighted(model: Predistorter, amplifier: Amplifier, aims: Sequence[Aim], bins: Real) -> Predistorter:
     """`bins` weighs the spectrum of the error. A weight that the aims leave open stays where it was."""
     fixed, old = model.fixed_point, model.network
-    bounds = {link: _WEIGHT_ROOM * 2.0 ** fixed.weights[link_name(link)].integer for link in old.weights}
+    bounds = {link: _WEIGHT_ROOM * 2.0 ** fixed.weights[link].integer for link in old.weights}
     at = Evaluation(old, _linearised(model, old, amplifier, aims, bins))
     for _ in range(_STEPS):
         fitted = levenberg_marquardt(at.network, at.task, 3, bounds=bounds, centre=old.weights).network.weights
@@ -65,4 +65,4 @@ def reweighted(model: Predistorter, amplifier: Amplifier, aims: Sequence[Aim], b
         else:
             break
     rounded = WeightRounding(at.network, at.task).rounded(fixed.weights)
-    return replace(model, network=at.network, fixed=replace(fixed, network=rounded))
+    return with_weights(model, at.network, rounded)

@@ -11,8 +11,8 @@ import numpy as np
 from dpdgen.arrays import Integers
 from dpdgen.backends.hardware import Hardware
 from dpdgen.errors import CheckError, InputError
-from dpdgen.fixed.graph import Graph
 from dpdgen.fixed.interpreter import interpret
+from dpdgen.models.graph import Graph
 from dpdgen.progress import step
 from dpdgen.tools import require, tool_pool, work_folder
 from dpdgen.verification.compiled import Program, build_c, build_hls, vendor_headers

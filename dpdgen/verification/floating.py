@@ -6,7 +6,6 @@ from dpdgen.arrays import Integers
 from dpdgen.fixed.engine import from_samples
 from dpdgen.models import evaluation
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.wiring import flow_of
 from dpdgen.signals.metrics import decibels, power
 from dpdgen.verification.reference import OnnxStream
 from dpdgen.verification.stream import Stream
@@ -19,8 +18,8 @@ _SLACK_DB = 6.0  # this error covers the whole span, and a model's figures only 
 
 def tolerance_db(model: Predistorter) -> float:
     """Words are as short as the model's own error allows, so it may stray about as far as that."""
-    scores, imported = model.record.nmse_db, model.record.options.get("error_db")
-    if isinstance(imported, float):
+    scores, imported = model.record.nmse_db, model.record.import_error_db
+    if imported is not None:
         return imported + _SLACK_DB
     coarse_db = max(_CLOSE_DB, scores.test) if scores else _CLOSE_DB
     if prediction := model.record.prediction:
@@ -33,7 +32,7 @@ def compare_with_float(
 ) -> tuple[float, list[str]]:
     """The integer file's error against the float model in dB of the input's power, and any failures."""
     signal = from_samples(samples)
-    exact = evaluation.stream(flow_of(model), signal)
+    exact = evaluation.stream(model.flow, signal)
     exported = floating.run(Stream((samples * model.lsb).astype(np.float32))) @ [1, 1j] / model.scale
     reference = max(power(signal), power(exact), 1e-12)
     fixed_db, float_db = (

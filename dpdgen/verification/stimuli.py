@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from dpdgen.arrays import Integers
 from dpdgen.fixed.engine import to_samples
-from dpdgen.fixed.graph import SAMPLE_MAX, SAMPLE_MIN, Graph
+from dpdgen.models.graph import SAMPLE_MAX, SAMPLE_MIN, Graph
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.verification.stream import Stream
 

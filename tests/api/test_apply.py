@@ -10,7 +10,7 @@ from dpdgen.captures.reading import read_waveform
 from dpdgen.captures.writing import write_waveform
 from dpdgen.cli.main import app
 from dpdgen.errors import InputError
-from dpdgen.models.file import save_model
+from dpdgen.modelfile.file import save_model
 from dpdgen.signals.waveforms import qam
 
 WANTED = 2 * qam(2000, seed=3).samples

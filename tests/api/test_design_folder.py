@@ -21,9 +21,8 @@ from dpdgen.backends.image import WeightsImage
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
 from dpdgen.cli.main import app
 from dpdgen.errors import CheckError, InputError
-from dpdgen.fixed.engine import evaluate_fixed
-from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import model_bytes, save_model
+from dpdgen.fixed.engine import evaluate_fixed, graph_of
+from dpdgen.modelfile.file import model_bytes, save_model
 from dpdgen.tools import require
 from dpdgen.verification.stimuli import stimuli, wanted_samples
 
@@ -88,7 +87,7 @@ def test_the_same_model_gives_the_same_folder_without_torch(pristine, tmp_path):
 @pytest.mark.parametrize("samples", [500, 20_000, 300_001])
 def test_the_stimuli_are_as_many_as_asked_and_reach_the_extremes(samples):
     model = handmade_model()
-    streams = stimuli(lower(model), wanted_samples(model), samples)
+    streams = stimuli(graph_of(model), wanted_samples(model), samples)
     assert samples <= sum(len(stream.samples) for stream in streams.values()) < samples + 16
     assert not streams["zeros"].samples.any() and np.abs(streams["one LSB"].samples).max() == 1
     assert [-32768, -32768] in streams["full-scale corners"].samples.tolist()
@@ -158,7 +157,7 @@ def test_a_replaced_model_or_float_file_is_found(folder):
 
 
 def test_the_reference_is_the_file_on_disk(folder):
-    other = emit_onnx_fixed(lower(with_weights(handmade_model(), -1)))
+    other = emit_onnx_fixed(graph_of(with_weights(handmade_model(), -1)))
     onnx.save(onnx.load_from_string(other), folder / "onnx/dpd_fixed.onnx")
     assert min(verify(folder, samples=500).mismatches.values()) > 0
 
@@ -192,7 +191,7 @@ def test_a_refit_loads_into_every_back_end(kind, lanes, tmp_path):
     generate(model, folder, name="radio", lanes=lanes, coefficients="reloadable")
     refit = replace(with_weights(model, -1), limit=20000)
     image = weights_image(refit, folder, tmp_path / "weights.json")
-    assert image.values != lower(model, reloadable=True).image
+    assert image.values != graph_of(model, reloadable=True).image
     result = verify(folder, samples=800, weights=tmp_path / "weights.json")
     assert result.passed and result.stimuli["given weights"] > 0
 

@@ -16,8 +16,8 @@ from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import DpdgenError, InputError
 from dpdgen.features.feature import Factor
 from dpdgen.fixed.engine import evaluate_fixed
+from dpdgen.modelfile.file import load_model
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.file import load_model
 from dpdgen.models.network_inputs import parse_inputs
 from dpdgen.signals.metrics import nmse_db
 from dpdgen.signals.waveforms import ofdm

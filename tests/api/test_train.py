@@ -8,7 +8,7 @@ import pytest
 
 import dpdgen
 from dpdgen.captures.simulated import simulated_capture
-from dpdgen.models.file import model_bytes
+from dpdgen.modelfile.file import model_bytes
 from dpdgen.signals.metrics import aclr, nmse_db, power
 from dpdgen.signals.simulated import SIMULATED_AMPLIFIERS, looped
 from dpdgen.signals.waveforms import qam

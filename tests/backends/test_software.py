@@ -17,8 +17,8 @@ from dpdgen.backends.hls import emit_hls
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
 from dpdgen.errors import CheckError
 from dpdgen.files import replace_folder
+from dpdgen.fixed.engine import graph_of
 from dpdgen.fixed.interpreter import interpret
-from dpdgen.fixed.lowering import lower
 from dpdgen.tools import require
 from dpdgen.verification.compiled import Program, build_c, build_hls, vendor_headers
 from dpdgen.verification.reference import OnnxStream
@@ -47,7 +47,7 @@ def hls_program(graph, folder, lanes=1):
 
 def graph_for(seed):
     if seed in ("model", "reloadable"):
-        return lower(handmade_model("mixed"), reloadable=seed == "reloadable")
+        return graph_of(handmade_model("mixed"), reloadable=seed == "reloadable")
     return awkward_graph() if seed == "awkward" else random_graph(seed, 70, parameters=seed % 2 == 1)
 
 

@@ -5,8 +5,8 @@ import pytest
 from random_graphs import random_samples
 
 from dpdgen.backends.table_pairs import with_paired_tables
-from dpdgen.fixed import graph as g
 from dpdgen.fixed.interpreter import trace
+from dpdgen.models import graph as g
 
 RANGES = [(0, 1), (100, 4000), (-32768, 32767), (-900, -3)]
 

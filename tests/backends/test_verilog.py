@@ -15,9 +15,9 @@ from rtl_designs import scaled_echo, write_rtl
 from dpdgen.api.generate import generate
 from dpdgen.backends.hardware import Hardware
 from dpdgen.errors import CheckError, InputError
-from dpdgen.fixed import graph as g
+from dpdgen.fixed.engine import graph_of
 from dpdgen.fixed.interpreter import interpret, trace
-from dpdgen.fixed.lowering import lower
+from dpdgen.models import graph as g
 from dpdgen.tools import require
 from dpdgen.verification.simulators import Case, Load, simulate
 
@@ -78,7 +78,7 @@ def test_banks_swap_between_two_beats_and_limited_samples_are_counted(lanes, sim
 
 def test_bypass_delays_the_input_as_the_model_does_and_keeps_the_limiter(tmp_path):
     model = handmade_model()
-    graph = lower(model, reloadable=True)
+    graph = graph_of(model, reloadable=True)
     bypass = tuple(1 if graph.nodes[index].name == "bypass" else p.value for index, p in graph.parameters.items())
     samples = np.random.default_rng(0).integers(-9000, 9000, (200, 2)).astype(np.int16)
     samples[100:150:10] = 32767, -32768
@@ -123,7 +123,7 @@ def test_the_bench_finds_a_fault_in_the_control(file, right, wrong, complaint, t
 )
 def test_verilator_has_no_warning(seed, options, tmp_path):
     is_model = seed in ("mixed", "tabulated", "small")
-    graph = lower(handmade_model(seed), reloadable=bool(options)) if is_model else graph_for(seed)
+    graph = graph_of(handmade_model(seed), reloadable=bool(options)) if is_model else graph_for(seed)
     write_rtl(graph, tmp_path, **options)
     command = [*require("verilator"), "--lint-only", "-Wall", *(tmp_path / "rtl").glob("*.v")]
     lint = subprocess.run(command, capture_output=True, text=True)
@@ -132,7 +132,7 @@ def test_verilator_has_no_warning(seed, options, tmp_path):
 
 @pytest.mark.parametrize("kind", ["mixed", "tabulated"])
 def test_the_formulas_in_the_comments_are_true(kind, tmp_path):
-    graph = lower(handmade_model(kind))
+    graph = graph_of(handmade_model(kind))
     values = dict(zip((node.name for node in graph.nodes), trace(graph, random_samples(2)), strict=True))
     text = re.sub(r"\n *// {5}", " ", "".join(write_rtl(graph, tmp_path).files.values()))
     formulas = [(name, formula) for name, formula in re.findall(r"// (\w+) = (.*)", text) if name in values]

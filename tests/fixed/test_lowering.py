@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from random_networks import model_around, random_network
 
-from dpdgen.fixed.engine import evaluate_fixed
+from dpdgen.fixed.engine import evaluate_fixed, graph_of
 from dpdgen.fixed.interpreter import interpret
-from dpdgen.fixed.lowering import lower
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import BIAS, Head, Network
 from dpdgen.signals.metrics import nmse_db
@@ -46,14 +45,14 @@ def test_fixed_point_follows_float_on_another_waveform(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_input_drives_the_output_past_the_limit(seed, reloadable):
     model = replace(quantised(seed), limit=[4096, 12345, 20000, 29491][seed % 4])
-    peak = magnitudes(interpret(lower(model, reloadable), any_input(seed))).max()
+    peak = magnitudes(interpret(graph_of(model, reloadable), any_input(seed))).max()
     assert 0.99 * model.limit < peak <= model.limit
 
 
 @MODES
 @pytest.mark.parametrize("seed", SEEDS)
 def test_silence_stays_silent_without_a_leakage_term(seed, reloadable):
-    graph = lower(quantised(seed, ("tap", "image", "phase")), reloadable)
+    graph = graph_of(quantised(seed, ("tap", "image", "phase")), reloadable)
     burst_then_silence = np.pad(any_input(seed, 100), ((0, 100), (0, 0)))
     output = interpret(graph, burst_then_silence)
     assert output[:110].any() and not output[110 + graph.memory :].any()
@@ -64,6 +63,6 @@ def test_the_limiter_keeps_the_phase(reloadable):
     model = model_around(Network({(Head("tap"), BIAS): 0.5}), limit=20000)
     samples = any_input(0)
     samples = samples[magnitudes(samples) > 14000]
-    output = interpret(lower(quantise_to_match(model, model.excerpt.pa_in, -50), reloadable), samples)
+    output = interpret(graph_of(quantise_to_match(model, model.excerpt.pa_in, -50), reloadable), samples)
     assert np.abs(np.angle((output @ [1, 1j]) / (samples @ [1, 1j]))).max() < 1e-3
     assert magnitudes(output).min() > 0.995 * model.limit

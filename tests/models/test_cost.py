@@ -9,7 +9,6 @@ from random_networks import model_around, random_network
 from dpdgen.models import flow as f
 from dpdgen.models.cost import PROTECTION_FLOPS, cost_of
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.wiring import flow_of
 from dpdgen.training.dense import DenseFit, Shape
 from dpdgen.training.options import TrainingOptions
 
@@ -45,8 +44,9 @@ def counted(flow, signal):
                 value = (signal.real, signal.imag)[channel]
             case f.Delay(samples):
                 value = np.concatenate([np.zeros(samples), args[0][:-samples]])
-            case f.Sum(weights, labels):
-                terms = [do("multiply", w, a) if n else w * a for w, n, a in zip(weights, labels, args, strict=False)]
+            case f.Sum(terms=summands, weights=weights):
+                scaled = zip(weights, summands, args, strict=False)
+                terms = [do("multiply", w, a) if term.link else w * a for w, term, a in scaled]
                 value, *others = [*terms, *weights[len(args) :]]
                 for term in others:
                     value = do("add", value, term)
@@ -54,8 +54,8 @@ def counted(flow, signal):
                 value = do("multiply", *args)
             case f.Activate(function):
                 value = do(function, args[0])
-            case f.OverRoot():
-                value = do("multiply", args[0], inverse_root(step.args[1]))
+            case f.Root() | f.OverRoot():
+                value = do("multiply", args[0], inverse_root(step.args[-1]))
             case f.LimitGain(aim=aim):
                 value = np.minimum(do("multiply", aim, inverse_root(step.args[0])), 1)
             case f.Clip(bound):
@@ -86,7 +86,7 @@ def priced(tally, prices):
 def test_the_count_equals_the_operations_of_an_evaluation(name):
     model = model_around(NETWORKS[name], clamp=None, limit=None)
     x = model.excerpt.pa_in
-    output, tally = counted(flow_of(model), np.pad(x / model.scale, (0, model.lookahead)))
+    output, tally = counted(model.flow, np.pad(x / model.scale, (0, model.lookahead)))
     np.testing.assert_allclose(output[model.lookahead :] * model.scale, evaluate(model, x), atol=1e-9)
     cost = model.cost
     assert (cost.flops, cost.ops, cost.multiplies) == (priced(tally, FLOPS), priced(tally, OPS), tally["multiply"])
@@ -95,7 +95,7 @@ def test_the_count_equals_the_operations_of_an_evaluation(name):
 
 def test_the_clamp_and_limiter_are_listed_at_their_cost():
     model = model_around(DENSE["mp"])
-    assert priced(counted(flow_of(model), model.excerpt.pa_in)[1], FLOPS) == model.cost.flops + PROTECTION_FLOPS
+    assert priced(counted(model.flow, model.excerpt.pa_in)[1], FLOPS) == model.cost.flops + PROTECTION_FLOPS
 
 
 def test_a_memory_polynomial_costs_what_horner_needs():

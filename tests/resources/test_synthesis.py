@@ -14,8 +14,8 @@ from dpdgen.api.synth import synth
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.verilog.emit import emit_verilog
 from dpdgen.errors import CheckError, InputError
-from dpdgen.fixed.lowering import lower
-from dpdgen.models.file import save_model
+from dpdgen.fixed.engine import graph_of
+from dpdgen.modelfile.file import save_model
 from dpdgen.resources.estimate import estimate
 
 
@@ -65,7 +65,7 @@ def test_products_and_a_large_table_take_their_blocks_in_every_family(family, ec
 @pytest.mark.parametrize(("lanes", "budget"), [(1, 0), (1, 7), (2, 21), (8, 7), (8, 100)])
 def test_the_dsp_budget_holds_for_all_lanes_together(coefficients, lanes, budget):
     hardware = Hardware(lanes=lanes, coefficients=coefficients, max_dsp=budget)
-    rtl = emit_verilog(lower(handmade_model("mixed"), hardware.reloadable), hardware)
+    rtl = emit_verilog(graph_of(handmade_model("mixed"), hardware.reloadable), hardware)
     stages = [text for path, text in rtl.files.items() if path.startswith("rtl/")]
     blocks = lanes * sum(text.count("    dpd_mac #(") for text in stages)
     assert estimate(rtl).dsp <= blocks == budget - budget % lanes  # lanes share a product of two coefficients

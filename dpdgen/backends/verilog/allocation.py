@@ -7,7 +7,7 @@ from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.verilog.adders import signed_digits
 from dpdgen.backends.verilog.cells import trailing_zeros
 from dpdgen.backends.verilog.sums import Sum
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 # Signed bits of a product's operands and of a sum. Every family's block has at least these.
 PORT, ACCUMULATOR = 18, 48

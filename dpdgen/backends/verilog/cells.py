@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 Range: TypeAlias = tuple[int, int]
 

@@ -15,7 +15,7 @@ from dpdgen.backends.verilog.pipeline import Kind, Pipeline, build_pipeline
 from dpdgen.backends.verilog.registers import CONTROL, RegisterMap, map_registers
 from dpdgen.backends.verilog.schedule import schedule
 from dpdgen.backends.verilog.stages import Stage, build_stages
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 _STREAM_CYCLES = 3  # the input register, the queue and the output register
 _BENCH_FILES = ("bench.v", "run.py", "ports.py", "test_design.py")

@@ -22,7 +22,7 @@ from dpdgen.backends.verilog.cells import (
 )
 from dpdgen.backends.verilog.products import Multipliers, Product
 from dpdgen.backends.verilog.sums import find_sums, simplify
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 # A sum in logic enters a DSP chain at its start, which saves an adder, if the chain waits no longer for it.
 _WAIT_FOR_LOGIC = 8

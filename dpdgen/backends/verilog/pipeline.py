@@ -8,7 +8,7 @@ from enum import Enum, auto
 from dpdgen.backends.reserved import C_WORDS, VERILOG_WORDS
 from dpdgen.backends.verilog.cells import Cell, Output
 from dpdgen.backends.verilog.schedule import operands
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 # Taps needed up to this many cycles apart share a delay line. Beyond that, the registers that
 # would carry a tap to its user become a shift-register LUT, and a second line costs no more.

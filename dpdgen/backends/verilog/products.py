@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from dpdgen.backends.verilog.adders import Adders
 from dpdgen.backends.verilog.allocation import ACCUMULATOR, PORT, blocks_for, cut
 from dpdgen.backends.verilog.cells import Cell, Join, Label, Mac, Mux, Netlist, Slice, Term, constant
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 _LONGEST_CHAIN = 6  # each link makes the later operands wait one more cycle
 

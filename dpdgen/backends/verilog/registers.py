@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dpdgen.backends.verilog.bits import Bits, Part, literal, part
 from dpdgen.backends.verilog.pipeline import Pipeline, Signal
 from dpdgen.errors import InputError
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 CONTROL = {"design_id": 0x0, "count": 0x4, "swap": 0x8, "limited": 0xC}
 _WORD = 32

@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
 from dpdgen.backends.verilog.cells import Add, Cell, Join, Mac, Mux, Output, Slice
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 # Nanoseconds in a slow Artix-7, each with a typical route.
 _REGISTER, _LUT, _CARRY_CHAIN, _CARRY_BIT = 0.6, 0.9, 1.35, 0.03

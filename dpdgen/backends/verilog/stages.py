@@ -6,7 +6,7 @@ from typing import Any
 from dpdgen.backends.verilog import cells as c
 from dpdgen.backends.verilog.bits import Bits, Reader, literal, part
 from dpdgen.backends.verilog.pipeline import Kind, Names, Pipeline, Signal
-from dpdgen.fixed import graph as g
+from dpdgen.models import graph as g
 
 
 @dataclass(frozen=True)

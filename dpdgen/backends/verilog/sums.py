@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dpdgen.fixed import graph as g
 from dpdgen.fixed.interpreter import trace
+from dpdgen.models import graph as g
 
 
 @dataclass(frozen=True)

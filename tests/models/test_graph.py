@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from random_graphs import random_graph, random_samples
 
-from dpdgen.fixed import graph as g
 from dpdgen.fixed.interpreter import interpret, trace
+from dpdgen.models import graph as g
 
 
 @pytest.mark.parametrize("seed", range(20))

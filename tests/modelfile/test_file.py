@@ -7,7 +7,7 @@ import pytest
 from handmade_models import NETWORKS, handmade_model
 
 import dpdgen
-from dpdgen.models.file import FORMAT_VERSION, MAX_MEMBER_BYTES, model_bytes
+from dpdgen.modelfile.file import FORMAT_VERSION, MAX_MEMBER_BYTES, model_bytes
 
 
 def rewritten(path, change=lambda document: None, **members):

@@ -1,33 +1,43 @@
-"""The .dpd file: a ZIP archive of `model.json` and the excerpt's signals as raw little-endian complex128."""
+"""The .dpd file: a ZIP archive of `model.json`, the two graphs, and the excerpt as raw little-endian complex128."""
 
 import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from dpdgen.arrays import Complex
 from dpdgen.errors import InputError
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.files import check_file, write_file
+from dpdgen.fixed.engine import lowered, with_graphs
+from dpdgen.modelfile.format1.lowering import Lowering
+from dpdgen.modelfile.graphs import MAX_NODES, Label, read_graph
+from dpdgen.models.graph import Graph
 from dpdgen.models.network import Head, Link, Network, Neuron, link_name
-from dpdgen.models.predistorter import FULL_SCALE, FixedPoint, Format, Predistorter
+from dpdgen.models.predistorter import FULL_SCALE, FixedPoint, Predistorter
 from dpdgen.models.record import Excerpt, Record
+from dpdgen.models.registers import Format, Registers
 from dpdgen.signals.channel import Channel
 
 FORMAT = "dpdgen model"
 FORMAT_VERSION = 2
+# These are far above any model that fits an FPGA. They keep a damaged file from using up time or memory.
 MAX_LINKS = 100_000
 MAX_DELAY = 4096
 MAX_POWER = 15
+MAX_FORMAT_BITS = 48
 MAX_MEMBER_BYTES = 64 << 20
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError)
+_GRAPHS = "fixed.graph", "reloadable.graph"
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError, OverflowError,
+)  # fmt: skip
+_Index = Annotated[int, Field(ge=0)]
 _Radius = Annotated[int, Field(gt=0, lt=FULL_SCALE)] | None
 
 
@@ -38,6 +48,18 @@ class _Link:
     weight: float
     fixed_weight: float
     format: Format
+    registers: dict[_Index, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """What the graphs' own members leave out, since it changes no sample."""
+
+    fixed: Annotated[list[Label], Field(max_length=MAX_NODES)]
+    reloadable: Annotated[list[Label], Field(max_length=MAX_NODES)]
+    limited: _Index | None
+    clamp_register: _Index | None
+    limit_register: _Index | None
 
 
 @dataclass(frozen=True)
@@ -55,26 +77,36 @@ class _Document:
     residual: bool
     tabulated: bool
     links: Annotated[list[_Link], Field(max_length=MAX_LINKS)]
-    signal_formats: dict[str, Format]
     record: Record
+    capture_peak: _Radius = None
+    nodes: _Nodes | None = None
 
 
 _SCHEMA = TypeAdapter(_Document)
 
 
+def _labels(graph: Graph) -> list[Label]:
+    return [(node.name, node.stage, node.fraction) for node in graph.nodes]
+
+
 def model_bytes(model: Predistorter) -> bytes:
     """The file's content. The same model always gives the same bytes."""
-    fixed = model.fixed_point
+    fixed, graphs = model.fixed_point, lowered(model).graphs
+    assert graphs
+    registers = graphs.registers
     links = [
-        _Link(*link, weight, fixed.network.weights[link], fixed.weights[link_name(link)])
+        _Link(*link, weight, fixed.network.weights[link], fixed.weights[link], dict(registers.shares.get(link, {})))
         for link, weight in model.network.weights.items()
     ]
+    labels = _labels(graphs.fixed), _labels(graphs.reloadable)
+    nodes = _Nodes(*labels, graphs.reloadable.limited, registers.clamp, registers.limit)
     document = _Document(
         FORMAT, FORMAT_VERSION, model.kind, model.lsb, model.clamp, model.limit,
         (model.target_gain.real, model.target_gain.imag), model.channel,
-        model.network.residual, model.network.tabulated, links, fixed.signals, model.record,
+        model.network.residual, model.network.tabulated, links, model.record, model.capture_peak, nodes,
     )  # fmt: skip
-    members = {"model.json": json.dumps(_SCHEMA.dump_python(document, mode="json"), indent=1).encode()}
+    members = {"model.json": json.dumps(_SCHEMA.dump_python(document, mode="json")).encode()}
+    members |= zip(_GRAPHS, (graphs.fixed.text, graphs.reloadable.text), strict=True)
     for name, signal in vars(model.excerpt).items():
         if signal is not None:
             members[f"{name}.c128"] = np.asarray(signal, "<c16").tobytes()
@@ -116,16 +148,21 @@ def _check_link(link: Link) -> None:
         raise ValueError(f"the link {link_name(link)} is impossible")
 
 
+def _check_formats(formats: dict[Any, Format]) -> dict[Any, Format]:
+    if any(max(abs(form.integer), abs(form.fraction)) > MAX_FORMAT_BITS for form in formats.values()):
+        raise ValueError("a word length is impossible")
+    return formats
+
+
 def _model(document: _Document, excerpt: Excerpt) -> Predistorter:
+    """Without its graphs."""
     links = {(entry.target, entry.source): entry for entry in document.links}
-    formats = {link_name(link): entry.format for link, entry in links.items()}
+    formats = _check_formats({link: entry.format for link, entry in links.items()})
     network = Network({link: e.weight for link, e in links.items()}, document.residual, document.tabulated)
     for link in links:
         _check_link(link)
     if len(network.trimmed().weights) != len(links):
         raise ValueError("a neuron is not connected")
-    if any(max(abs(f.integer), abs(f.fraction)) > 48 for f in (*formats.values(), *document.signal_formats.values())):
-        raise ValueError("a word length is impossible")
     for name, signal in vars(excerpt).items():
         source = {"wanted": signal, "pa_in": signal, "pa_out": excerpt.pa_in, "change": excerpt.pa_in}.get(name)
         if signal is not None and not (
@@ -138,19 +175,43 @@ def _model(document: _Document, excerpt: Excerpt) -> Predistorter:
     return Predistorter(
         document.kind, network, document.lsb, document.clamp, document.limit,
         complex(*document.target_gain), document.channel, excerpt,
-        FixedPoint(tuned, formats, document.signal_formats), document.record,
+        FixedPoint(tuned, formats), document.record, document.capture_peak,
     )  # fmt: skip
 
 
-def _simulated_level(document: _Document, pa_in: Complex) -> float:
-    """Format 1 kept no wanted signal. Its figures were for the captured input, scaled from the limit to the clamp."""
-    if not (document.clamp and document.limit and document.record.prediction):
-        return 1.0
-    return document.clamp / max(document.limit, float(np.abs(pa_in).max()) / document.lsb)
+def _with_stored_graphs(model: Predistorter, document: _Document, members: dict[str, bytes]) -> Predistorter:
+    if (nodes := document.nodes) is None or not members.keys() >= set(_GRAPHS):
+        raise ValueError("its graphs are missing")
+    fixed = read_graph(members[_GRAPHS[0]], nodes.fixed)
+    if fixed.parameters:
+        raise ValueError("its graph with fixed coefficients has registers")
+    shares = {(entry.target, entry.source): entry.registers for entry in document.links}
+    registers = Registers(shares, nodes.clamp_register, nodes.limit_register)
+    return with_graphs(model, fixed, read_graph(members[_GRAPHS[1]], nodes.reloadable, nodes.limited), registers)
+
+
+def _migrated(model: Predistorter, signal_formats: object) -> Predistorter:
+    """A model of format 1, with what that format left implicit."""
+    if model.clamp and model.limit and model.record.prediction:
+        # Its figures were for the captured input, scaled from the limit to the clamp.
+        pa_in = model.excerpt.pa_in
+        level = model.clamp / max(model.limit, float(np.abs(pa_in).max()) / model.lsb)
+        model = replace(model, excerpt=replace(model.excerpt, wanted=pa_in * level))
+    if isinstance(error_db := model.record.options.get("error_db"), float):
+        model = replace(model, record=replace(model.record, import_error_db=error_db))
+    if model.kind == "imported":
+        model = replace(model, capture_peak=model.clamp)
+    signals = _check_formats(TypeAdapter(dict[str, Format]).validate_python(signal_formats))
+    radii = {name: steps for name, steps in (("clamp", model.clamp), ("limit", model.limit)) if steps}
+    (fixed, _), reloadable = (
+        Lowering(model.fixed_point.network, model.fixed_point.weights, signals, radii).lowered(reloadable)
+        for reloadable in (False, True)
+    )
+    return with_graphs(model, fixed, *reloadable)
 
 
 def _members(path: Path) -> dict[str, bytes]:
-    names = ["model.json", *(f"{name}.c128" for name in Excerpt.__dataclass_fields__)]
+    names = ["model.json", *_GRAPHS, *(f"{name}.c128" for name in Excerpt.__dataclass_fields__)]
     with zipfile.ZipFile(path) as archive:
         present = [archive.getinfo(name) for name in names if name in archive.namelist()]
         if any(member.file_size > MAX_MEMBER_BYTES for member in present):
@@ -164,8 +225,7 @@ def load_model(path: Path | str) -> Predistorter:
         raise InputError(f"There is no model file {path}. Make one with `dpdgen train`.")
     try:
         members = _members(path)
-        text = members.pop("model.json")
-        header = json.loads(text)
+        header = json.loads(members["model.json"])
         if header["format"] != FORMAT:
             raise ValueError("it is of another format")
         if header["format_version"] > FORMAT_VERSION:
@@ -173,11 +233,11 @@ def load_model(path: Path | str) -> Predistorter:
                 f"{path} has format version {header['format_version']}, and this dpdgen reads up to "
                 f"{FORMAT_VERSION}. Install a newer dpdgen."
             )
-        signals = {name.removesuffix(".c128"): np.frombuffer(data, "<c16") for name, data in members.items()}
+        signals = {Path(n).stem: np.frombuffer(data, "<c16") for n, data in members.items() if n.endswith(".c128")}
         document = _SCHEMA.validate_python(header)
         if document.format_version == 1:
-            signals["wanted"] = signals["pa_in"] * _simulated_level(document, signals["pa_in"])
-        return _model(document, Excerpt(**signals))
+            return _migrated(_model(document, Excerpt(**signals, wanted=signals["pa_in"])), header["signal_formats"])
+        return _with_stored_graphs(_model(document, Excerpt(**signals)), document, members)
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -1,14 +1,19 @@
-"""The integer datapath that every model lowers to and every back end reads."""
+"""The integer datapath that every model lowers to and every back end reads.
+
+Model files store it. So what an operation computes, its tag and the rule for its range never change; new operations
+may be added.
+"""
 
 import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 SAMPLE_MIN, SAMPLE_MAX = -32768, 32767
-MAGNITUDE_LIMIT = 1 << 62
+MAGNITUDE_LIMIT = 1 << 62  # so that any two values add up within 64 bits
+IDENTIFIER = re.compile("[a-z][a-z0-9_]*")
 
 
 @dataclass(frozen=True)
@@ -116,26 +121,28 @@ Operation: TypeAlias = (
 )
 
 
-# The design id hashes these spellings, and deployed cores hold that id. They stay, whatever the classes are called.
-_SPELLINGS: dict[type[Operation], str] = {
-    Input: "Input(channel={!r})",
-    Constant: "Constant(value={!r})",
-    Parameter: "Parameter(value={!r}, low={!r}, high={!r})",
-    Delay: "Delay(samples={!r})",
-    Dot: "Dot(weights={!r}, bias={!r})",
-    Multiply: "Multiply()",
-    ShiftRight: "ShiftRight(bits={!r}, rounding={!r})",
-    ShiftLeft: "ShiftLeft()",
-    LowBits: "LowBits(bits={!r})",
-    Saturate: "Saturate(low={!r}, high={!r})",
-    Table: "Table(values={!r})",
-    Select: "Select()",
-    BitLength: "BitLength()",
+# Each operation's tag and its fields' tags, in files and in the design id. They stay, whatever the classes are called.
+TAGS: dict[type[Operation], tuple[str, ...]] = {
+    Input: ("Input", "channel"),
+    Constant: ("Constant", "value"),
+    Parameter: ("Parameter", "value", "low", "high"),
+    Delay: ("Delay", "samples"),
+    Dot: ("Dot", "weights", "bias"),
+    Multiply: ("Multiply",),
+    ShiftRight: ("ShiftRight", "bits", "rounding"),
+    ShiftLeft: ("ShiftLeft",),
+    LowBits: ("LowBits", "bits"),
+    Saturate: ("Saturate", "low", "high"),
+    Table: ("Table", "values"),
+    Select: ("Select",),
+    BitLength: ("BitLength",),
 }
 
 
 def _spelt(op: Operation) -> str:
-    return _SPELLINGS[type(op)].format(*vars(op).values())
+    tag, *keys = TAGS[type(op)]
+    values = (op.low, op.low, op.high) if isinstance(op, Parameter) else vars(op).values()
+    return f"{tag}({', '.join(f'{key}={value!r}' for key, value in zip(keys, values, strict=True))})"
 
 
 def width_of(low: int, high: int) -> int:
@@ -145,9 +152,8 @@ def width_of(low: int, high: int) -> int:
     return max(high.bit_length(), 1)
 
 
-@dataclass(frozen=True)
-class Node:
-    """One signal. `name`, `stage` and `fraction` are for readers and never change a value."""
+class Node(NamedTuple):
+    """One signal. `name` and `stage` are for readers. `fraction` places the binary point, and changes no value."""
 
     op: Operation
     args: tuple[int, ...]
@@ -203,16 +209,19 @@ class Graph:
         for (index, parameter), value in zip(self.parameters.items(), image, strict=True):
             if not parameter.low <= value <= parameter.high:
                 raise ValueError(f"{value} is outside the range of {nodes[index].name}")
-            nodes[index] = replace(nodes[index], op=replace(parameter, value=int(value)))
+            nodes[index] = nodes[index]._replace(op=Parameter(int(value), parameter.low, parameter.high))
         return replace(self, nodes=tuple(nodes))
+
+    @cached_property
+    def text(self) -> bytes:
+        """The operations and their wiring as a model file stores them. Every register stands at its lowest value."""
+        steps = ", ".join(f"({_spelt(node.op)}, {node.args!r})" for node in self.nodes)
+        return f"([{steps}], {self.outputs!r})".encode()
 
     @cached_property
     def design_id(self) -> int:
         """32 bits that two graphs share when one's image can be loaded into the other."""
-        blank = self.loaded([parameter.low for parameter in self.parameters.values()])
-        steps = ", ".join(f"({_spelt(node.op)}, {node.args!r})" for node in blank.nodes)
-        text = f"([{steps}], {self.outputs!r})"
-        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4], "big")
+        return int.from_bytes(hashlib.sha256(self.text).digest()[:4], "big")
 
     @cached_property
     def memory(self) -> int:
@@ -256,7 +265,7 @@ def _range(op: Operation, args: Sequence[Node], same_args: bool) -> tuple[int, i
             return min(b.low, c.low), max(b.high, c.high)
         case BitLength(), [a] if a.low >= 0:
             return a.low.bit_length(), a.high.bit_length()
-    raise ValueError(f"{type(op).__name__} cannot take {[(a.name, a.low, a.high) for a in args]}")
+    raise ValueError(f"{TAGS[type(op)][0]} cannot take {[(a.name, a.low, a.high) for a in args]}")
 
 
 class GraphBuilder:
@@ -266,7 +275,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.stage = "input"
         self._known: dict[tuple[Operation, tuple[int, ...], int], int] = {}
-        self._names: set[str] = set()
+        self._copies: dict[str, int] = {}
         self.inputs = (
             self.add(Input(0), name="in_i", fraction=15),
             self.add(Input(1), name="in_q", fraction=15),
@@ -279,13 +288,13 @@ class GraphBuilder:
         low, high = _range(op, [self.nodes[arg] for arg in args], len(set(args)) == 1)
         if max(-low, high) >= MAGNITUDE_LIMIT:
             raise ValueError(f"{name} needs more than 62 bits")
-        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        if not IDENTIFIER.fullmatch(name):
             raise ValueError(f"{name!r} is not a lower-case identifier")
-        unique, copy = name, 1
-        while unique in self._names:
-            copy += 1
-            unique = f"{name}_{copy}"
-        self._names.add(unique)
+        unique = name
+        while unique in self._copies:
+            self._copies[name] += 1
+            unique = f"{name}_{self._copies[name]}"
+        self._copies[unique] = 1
         self.nodes.append(Node(op, args, low, high, unique, self.stage, fraction))
         self._known[key] = len(self.nodes) - 1
         return self._known[key]
@@ -300,5 +309,5 @@ class GraphBuilder:
             if index in live:
                 live.update(self.nodes[index].args)
         moved = {old: new for new, old in enumerate(sorted(live))}
-        nodes = tuple(replace(self.nodes[i], args=tuple(moved[a] for a in self.nodes[i].args)) for i in moved)
+        nodes = tuple(self.nodes[i]._replace(args=tuple(moved[a] for a in self.nodes[i].args)) for i in moved)
         return Graph(nodes, (moved[out_i], moved[out_q]), None if limited is None else moved[limited])

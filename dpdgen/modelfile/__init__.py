@@ -1,0 +1,1 @@
+"""The .dpd file, and the migration of its older format."""
