@@ -22,7 +22,7 @@ from shared_steps import verdict
 from dpdgen.api.apply import apply, predistort
 from dpdgen.api.inspect import inspect
 from dpdgen.api.train import train
-from dpdgen.captures.interpolation import turned
+from dpdgen.captures.interpolation import frequency_shifted
 from dpdgen.captures.loading import load_capture
 from dpdgen.captures.simulated import simulated_pair
 from dpdgen.captures.writing import write_waveform
@@ -54,7 +54,7 @@ def write_pair(folder, samples, suffixes):
     for suffix in suffixes:
         write_waveform(folder / f"in{suffix}", x)
         write_waveform(folder / f"out{suffix}", y)
-    write_waveform(folder / "offset.npy", turned(y, 0.01))
+    write_waveform(folder / "offset.npy", frequency_shifted(y, 0.01))
 
 
 def inspect_files(folder, pa_in, pa_out):

@@ -10,6 +10,8 @@ Real: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.signedinteger[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 
+TINY = 1e-300  # stands in for a divisor of zero, and is far below any real power
+
 
 def delayed(signal: NDArray[Any], samples: int) -> NDArray[Any]:
     """`signal[n - samples]`, with zeros beyond either end. A negative delay looks ahead."""

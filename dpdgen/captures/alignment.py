@@ -9,29 +9,31 @@ from scipy import ndimage, signal, stats
 
 from dpdgen.arrays import Complex
 from dpdgen.captures import tones
-from dpdgen.captures.amplifier_fit import AmplifierFit, solve, static_terms
-from dpdgen.captures.capture import Split
+from dpdgen.captures.amplifier_fit import AmplifierFit, memoryless_basis, solve
+from dpdgen.captures.capture import Split, is_active
 from dpdgen.captures.drift import Drift, find_drift
-from dpdgen.captures.interpolation import HALF_WIDTH, resampled, turned
+from dpdgen.captures.interpolation import HALF_WIDTH, frequency_shifted, resampled
 from dpdgen.captures.limits import MAX_SAMPLES, MIN_SAMPLES
 from dpdgen.captures.matching import Match, find_match, looped_stretch, period, swap, unrolled
 from dpdgen.captures.occupancy import mean_frequency
-from dpdgen.captures.receiver import Faults, turning_faults
+from dpdgen.captures.receiver import Impairments, offset_impairments
 from dpdgen.errors import InputError
 from dpdgen.signals.metrics import power
 from dpdgen.signals.timing import delay_between, shifted
 
 _NO_DELAY = 0.002  # samples; less is not worth an interpolation
-_SAME_DELAY = 0.02
+_SAME_DELAY = 0.02  # samples; captures that agree this closely share one delay
 _GROSS_DC = 0.1  # of the peak, or about -10 dBc: it hides the envelope, and no modulator leaks as much
 _SAME_RATE = 2e-6  # printed rates have as few as seven digits
+_PHASE_BLOCK = 64  # samples that give one phase, so that a drift does not bias the delay
+_CLOCK_PROBES = 12  # delays measured along the record, through which a line is fitted
 
 
 @dataclass(eq=False)
 class Aligned:
     """`samples` counts the input's samples that were found in the output, before repeats were averaged.
 
-    `faults` were surely the receiver's, and are gone. The other fields are those of a `Capture`.
+    `impairments` were surely the receiver's, and are gone. The other fields are those of a `Capture`.
     """
 
     whole: Split
@@ -40,7 +42,7 @@ class Aligned:
     delay_samples: float = 0.0
     frequency_offset_hz: float = 0.0
     corrections: list[str] = field(default_factory=list)
-    faults: Faults = field(default_factory=Faults)
+    impairments: Impairments = field(default_factory=Impairments)
     shows_modulator: bool = False
 
 
@@ -70,14 +72,14 @@ def align(
     reference_capture: ReferenceCapture | None = None,
 ) -> Aligned | None:
     """None if the output does not contain the input. A loop comes back in the input's order."""
-    notes, given, has_memory, faults = [], len(pa_in), shows_memory(pa_in), Faults()
+    notes, given, has_memory, impairments = [], len(pa_in), shows_memory(pa_in), Impairments()
     if has_memory and (size := period(pa_in)) < given:
         pa_in = pa_in[:size]
         notes.append(f"The input repeats every {size:,} samples; kept one period.")
     if has_memory and _has_gross_dc(pa_out) and not _has_gross_dc(pa_in):
         dc = pa_out.mean()
         pa_out = pa_out - dc
-        faults = Faults(dc=abs(dc) ** 2 / (power(pa_out) or 1))
+        impairments = Impairments(dc=abs(dc) ** 2 / (power(pa_out) or 1))
     recorded, offset = pa_out, 0.0
     steps: list[Callable[[Complex], Complex]] = []  # all that brings the recording onto the input
 
@@ -99,7 +101,7 @@ def align(
         pa_out, offset = apply(swap), -offset
         notes.append("The output's I and Q were swapped (its spectrum was mirrored); swapped them back.")
     if match.cycles_per_sample:
-        pa_out = apply(partial(turned, cycles_per_sample=-match.cycles_per_sample))
+        pa_out = apply(partial(frequency_shifted, cycles_per_sample=-match.cycles_per_sample))
         offset += match.cycles_per_sample
 
     start, stop, clock = match.anchor.start, match.anchor.stop, 0.0
@@ -125,14 +127,16 @@ def align(
 
     drift, shows_modulator = _drift(x, y, bool(offset), has_memory), False
     if drift:
-        turn = drift.turn(len(y))
-        shapes = (turn * reduce(lambda z, step: step(z), steps, z) for z in (np.ones_like(recorded), recorded.conj()))
-        turning, found, shows_modulator = turning_faults(Split(x, y * turn), *shapes)
-        if turning is not None:  # it blurred the drift, so look again
-            y, faults = y - turning / turn, faults + found
+        correction = drift.correction(len(y))
+        shapes = (
+            correction * reduce(lambda z, step: step(z), steps, z) for z in (np.ones_like(recorded), recorded.conj())
+        )
+        receivers_own, found, shows_modulator = offset_impairments(Split(x, y * correction), *shapes)
+        if receivers_own is not None:  # it blurred the drift, so look again
+            y, impairments = y - receivers_own / correction, impairments + found
             drift = find_drift(x, y, bool(offset)) or drift
-            turn = drift.turn(len(y))
-        y, offset = y * turn, offset + drift.cycles_per_sample
+            correction = drift.correction(len(y))
+        y, offset = y * correction, offset + drift.cycles_per_sample
         notes.append(f"Removed a frequency offset of {offset * rate_hz:,.1f} Hz.")
         if drift.wander:
             notes.append(f"Removed a phase drift of {np.degrees(drift.wander):.2g} degrees RMS.")
@@ -145,7 +149,7 @@ def align(
         whole = Split(pa_in, _averaged(y, start, len(pa_in)))
     elif 0 < (early := stop % len(pa_in)) < len(x):  # the loop's own joint may jump, so it goes to the ends
         whole = Split(np.roll(x, early), np.roll(y, early), (early,))
-    return Aligned(whole, samples, has_memory, delay, offset * rate_hz, notes, faults, shows_modulator)
+    return Aligned(whole, samples, has_memory, delay, offset * rate_hz, notes, impairments, shows_modulator)
 
 
 def _has_gross_dc(samples: Complex) -> bool:
@@ -174,7 +178,9 @@ def _rate_change(pa_in: Complex, pa_out: Complex, step: float) -> tuple[Callable
     centre, output_centre = mean_frequency(pa_in), mean_frequency(pa_out) * step
     if abs(abs(output_centre) - abs(centre)) <= 0.03 * min(1, step):
         return partial(resampled, start=0, step=step, count=count), 0.0
-    return lambda z: turned(resampled(turned(z, -output_centre / step), 0, step, count), centre), output_centre - centre
+    return lambda z: frequency_shifted(
+        resampled(frequency_shifted(z, -output_centre / step), 0, step, count), centre
+    ), output_centre - centre
 
 
 def _timing(
@@ -196,32 +202,29 @@ def _fine_delay(x: Complex, y: Complex, expected: Complex | None) -> float:
     """Against the distorted input: measured against the input itself, distortion would act as noise."""
     taper = signal.windows.tukey(len(x), 0.1)
     inner = slice(HALF_WIDTH, -HALF_WIDTH)
-    static = static_terms(x / np.abs(x).max())
+    static = memoryless_basis(x / np.abs(x).max())
     reference = x if expected is None else expected
     delay = 0.0
     for _ in range(3):
         on_time = shifted(y, -delay)
-        steady = np.exp(-1j * np.angle(ndimage.gaussian_filter1d(_block_sums(on_time * reference.conj()), 4)))
-        on_time = on_time * np.interp(np.arange(len(x)) / 64 - 0.5, np.arange(len(steady)), steady)
+        sums = np.add.reduceat(on_time * reference.conj(), np.arange(0, len(x), _PHASE_BLOCK))
+        steady = np.exp(-1j * np.angle(ndimage.gaussian_filter1d(sums, 4)))
+        on_time = on_time * np.interp(np.arange(len(x)) / _PHASE_BLOCK - 0.5, np.arange(len(steady)), steady)
         if expected is None:
             reference = static @ solve(static[inner], on_time[inner])
         delay += delay_between(on_time * taper, reference * taper)
     return delay
 
 
-def _block_sums(products: Complex) -> Complex:
-    return np.asarray(np.add.reduceat(products, np.arange(0, len(products), 64)))
-
-
 def _clock_offset(pa_in: Complex, pa_out: Complex, lag: int, start: int, stop: int) -> float:
     """The slope of the delay over the record, where it clearly has one."""
-    times = start + np.flatnonzero(unrolled(Split(pa_in, pa_in).active, start, stop))
-    size = min(8192, len(times) // 12)
+    times = start + np.flatnonzero(unrolled(is_active(pa_in), start, stop))
+    size = min(8192, len(times) // _CLOCK_PROBES)
     if size < 256:
         return 0.0
     taper = signal.windows.tukey(size, 0.2)
     probes = []
-    for first in times[np.linspace(0, len(times) - size, 12).astype(int)]:
+    for first in times[np.linspace(0, len(times) - size, _CLOCK_PROBES).astype(int)]:
         x = np.take(pa_in, np.arange(first, first + size), mode="wrap") * taper
         y = pa_out[first + lag : first + lag + size] * taper
         delay = delay_between(y, x)

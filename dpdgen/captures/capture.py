@@ -22,6 +22,12 @@ _SILENT = 0.03  # of the peak: above a measured input's noise, and below the pea
 _SLOT = 64  # samples; a modulated envelope does not stay near zero for this long
 
 
+def is_active(signal: Complex) -> Mask:
+    """The samples outside the silences between bursts."""
+    peaks = np.maximum.reduceat(np.abs(signal), np.arange(0, len(signal), _SLOT))
+    return np.repeat(peaks >= _SILENT * peaks.max(), _SLOT)[: len(signal)]
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     """Time-aligned signals in their captured units. A new stretch of time starts at each of `seams`.
@@ -46,9 +52,7 @@ class Split:
 
     @cached_property
     def active(self) -> Mask:
-        """The samples outside the input's silences."""
-        peaks = np.maximum.reduceat(np.abs(self.pa_in), np.arange(0, len(self), _SLOT))
-        return np.repeat(peaks >= _SILENT * peaks.max(), _SLOT)[: len(self)]
+        return is_active(self.pa_in)
 
     def part(self, start: int, stop: int) -> "Split":
         seams = tuple(seam - start for seam in self.seams if start < seam < stop)

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpdgen.arrays import Complex
-from dpdgen.captures.capture import Split
+from dpdgen.arrays import TINY, Complex
+from dpdgen.captures.capture import is_active
 from dpdgen.captures.figures import Figures
-from dpdgen.captures.occupancy import Band, occupied_band
-from dpdgen.captures.receiver import Faults
+from dpdgen.captures.occupancy import Band, noise_floor, occupied_band
+from dpdgen.captures.receiver import Impairments
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import Spectrum, decibels, power
 
 _AMPLITUDE_STEPS, _FEWEST_STEPS = 20, 8  # a gain curve has about eight terms, so it needs as many amplitudes
 _LEAST_SIGNAL = 600  # samples; the shortest capture keeps more after alignment
+_ERROR_BLOCK = 64  # samples over which the error is averaged, so that one noisy sample is no dropout
+_MISSING_CHANNEL = 0.1  # the image, as a power ratio, of I and Q gains that differ by a factor of two
+_THIRD_ORDER_WIDTH = 3  # in signal bandwidths; the spectral regrowth that matters most is this wide
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ NO_MEMORY = Finding(
 
 def drive(pa_in: Complex, name: str) -> Iterator[Finding]:
     """What makes an input useless, whatever the output."""
-    level = np.abs(pa_in[Split(pa_in, pa_in).active])
+    level = np.abs(pa_in[is_active(pa_in)])
     counts = np.bincount((level * (_AMPLITUDE_STEPS / level.max())).round().astype(int))
     reached = np.flatnonzero(counts[1:] > 0.001 * len(level))  # the edges of pulses pass through the rest
     is_steady = np.mean(level > 0.8 * level.max()) > 0.9
@@ -63,8 +66,8 @@ def drive(pa_in: Complex, name: str) -> Iterator[Finding]:
         yield Finding("silent", True, message)
 
 
-def mirrored(faults: Faults, name: str) -> Iterator[Finding]:
-    if faults.image > 0.1:  # gains of I and Q that differ by a factor of two
+def mirrored(impairments: Impairments, name: str) -> Iterator[Finding]:
+    if impairments.image > _MISSING_CHANNEL:
         message = f"I or Q is missing or far too weak in {name}: its image is above -10 dB. Check both channels."
         yield Finding("image", True, message)
 
@@ -116,7 +119,7 @@ def _mismatch(figures: Figures, was_aligned: bool) -> Iterator[Finding]:
         yield Finding("unrelated", True, message)
         return
     errors = np.abs(figures.pa_out - figures.fit) ** 2
-    blocks = errors[: len(errors) // 64 * 64].reshape(-1, 64).mean(axis=1)
+    blocks = errors[: len(errors) // _ERROR_BLOCK * _ERROR_BLOCK].reshape(-1, _ERROR_BLOCK).mean(axis=1)
     lost = blocks > max(0.1 * power(figures.pa_out), 20 * np.median(blocks))
     if figures.unexplained_db > -12:
         yield Finding(
@@ -129,7 +132,7 @@ def _mismatch(figures: Figures, was_aligned: bool) -> Iterator[Finding]:
         yield Finding(
             "dropout",
             bool(lost.mean() > 0.01),
-            f"The output stops following the input near sample {figures.rows[64 * lost.argmax()]:,}, for "
+            f"The output stops following the input near sample {figures.rows[_ERROR_BLOCK * lost.argmax()]:,}, for "
             f"{lost.mean():.2%} of the capture. Look for dropped samples or a glitch; cut it out or capture again.",
         )
     elif figures.unexplained_db > -25:
@@ -152,10 +155,7 @@ def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
     if before < max(after + 3, -70) or figures.nonlinear_db < -55:
         return
     # A Doherty's gain rises too. But noise is the mark of a receiver, so it tells which signal was recorded.
-    floors = [
-        np.quantile(s.density, 0.25) / s.density.mean() for s in (figures.input_spectrum, figures.output_spectrum)
-    ]
-    if figures.compression_db < -0.1 and floors[1] < 2 * floors[0]:
+    if figures.compression_db < -0.1 and noise_floor(figures.output_spectrum) < 2 * noise_floor(figures.input_spectrum):
         yield Finding(
             "reversed",
             True,
@@ -175,7 +175,7 @@ def _square_limit(figures: Figures) -> Iterator[Finding]:
     """Clipping I and Q apart makes the error depend on four times the phase, which no amplifier does."""
     pattern = figures.fit.conj() ** 3 * np.abs(figures.fit) ** 2
     error = figures.pa_out - figures.fit
-    explained = abs(np.vdot(pattern, error)) ** 2 / len(error) ** 2 / max(power(pattern), 1e-300)
+    explained = abs(np.vdot(pattern, error)) ** 2 / len(error) ** 2 / max(power(pattern), TINY)
     level_db = decibels(explained / power(figures.pa_out))
     if level_db > -50 and explained > 0.1 * power(error):
         yield Finding(
@@ -189,7 +189,7 @@ def _square_limit(figures: Figures) -> Iterator[Finding]:
 def _oversampling(band: Band, channel: Channel) -> Iterator[Finding]:
     ratio = min(channel.sample_rate_hz, channel.span_hz or np.inf) / band.width
     is_fatal = channel.sample_rate_hz / band.width < 1.8 or ratio < 1.2
-    if ratio < 3:
+    if ratio < _THIRD_ORDER_WIDTH:
         yield Finding(
             "oversampling",
             is_fatal,

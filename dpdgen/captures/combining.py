@@ -5,24 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from dpdgen.arrays import Complex
-from dpdgen.captures.amplifier_fit import fitting_rows, signal_rows, solve, terms
+from dpdgen.captures.amplifier_fit import fitting_rows, regressors, signal_rows, solve
 from dpdgen.captures.capture import Split
 from dpdgen.captures.checks import Finding
 from dpdgen.signals.metrics import decibels, power
 
-_SAME_PHASE = 0.005  # radians
+_SAME_PHASE = 0.005  # radians; an error of -46 dB
 _SAME_GAIN = 0.03  # an amplifier's own gain moves this much with its mean power
 _CLOSE = 1e-3  # and captures that differ by -30 dB may differ only in that
 _VISIBLE = 3e-5  # -45 dB; a normalised input that matters less than this does no harm
 
 
-def harmonised(first: Split, other: Split, name: str) -> tuple[Split, list[str], list[Finding]]:
+def gain_matched(first: Split, other: Split, name: str) -> tuple[Split, list[str], list[Finding]]:
     """Separate captures have their own oscillator phase, and perhaps their own receiver gain."""
     factor, distance, noise = _compared(first, other)
     notes, findings, change, is_normalised = [], [], 1 + 0j, False
     if abs(np.angle(factor)) > _SAME_PHASE:
         change *= factor / abs(factor)
-        notes.append(f"Turned the output by {np.degrees(np.angle(factor)):.1f} degrees to match.")
+        notes.append(f"Shifted the output's phase by {np.degrees(np.angle(factor)):.1f} degrees to match.")
     if abs(abs(factor) - 1) > _SAME_GAIN:
         change *= abs(factor)
         notes.append(f"Scaled the output by {decibels(abs(factor) ** 2):.2f} dB to match.")
@@ -40,7 +40,7 @@ def harmonised(first: Split, other: Split, name: str) -> tuple[Split, list[str],
 def _compared(first: Split, other: Split) -> tuple[complex, float, float]:
     """The factor for `other`'s output; then, as shares of the power, what still sets the two apart, and their noise.
 
-    One description is fitted to both. Neither could predict the other if its input were narrower or quieter.
+    One model is fitted to both. Neither could predict the other if its input were narrower or quieter.
     """
     peak = max(float(np.abs(split.pa_in).max()) for split in (first, other))
 
@@ -48,7 +48,7 @@ def _compared(first: Split, other: Split) -> tuple[complex, float, float]:
         """Weighted so that a quiet capture counts as much as a loud one."""
         rows = fitting_rows(split.pa_in, signal_rows(split))
         weight = 1 / np.linalg.norm(split.pa_in[rows])
-        return weight * terms(split.pa_in, rows, peak), weight * split.pa_out[rows]
+        return weight * regressors(split.pa_in, rows, peak), weight * split.pa_out[rows]
 
     def left(columns: Complex, target: Complex) -> Complex:
         return np.asarray(target - columns @ solve(columns, target))
@@ -56,8 +56,8 @@ def _compared(first: Split, other: Split) -> tuple[complex, float, float]:
     (known, wanted), (columns, found) = equations(first), equations(other)
     both = np.vstack([known, columns])
     of_first, of_other = left(both, np.r_[wanted, 0 * found]), left(both, np.r_[0 * wanted, found])
-    turn = np.exp(1j * np.angle(np.vdot(of_other, -of_first)))
-    factor = complex(turn * np.sqrt(power(of_first) / power(of_other)))  # least squares would let noise shrink it
+    rotation = np.exp(1j * np.angle(np.vdot(of_other, -of_first)))
+    factor = complex(rotation * np.sqrt(power(of_first) / power(of_other)))  # least squares would let noise shrink it
     total = power(np.r_[wanted, factor * found])
     together = power(of_first + factor * of_other) / total
     apart = power(np.r_[left(known, wanted), factor * left(columns, found)]) / total

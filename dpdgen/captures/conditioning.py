@@ -11,13 +11,13 @@ from dpdgen.captures.alignment import Aligned, ReferenceCapture, align, is_same_
 from dpdgen.captures.amplifier_fit import AmplifierFit, signal_rows
 from dpdgen.captures.capture import TAKEN_OUT, Capture, Split, digest_of
 from dpdgen.captures.checks import Finding
-from dpdgen.captures.combining import harmonised
+from dpdgen.captures.combining import gain_matched
 from dpdgen.captures.figures import Figures, measure
 from dpdgen.captures.limits import MAX_SAMPLES, MIN_SAMPLES
 from dpdgen.captures.matching import period
 from dpdgen.captures.occupancy import channel_band, occupied_band
 from dpdgen.captures.reading import Recording
-from dpdgen.captures.receiver import Faults
+from dpdgen.captures.receiver import Impairments
 from dpdgen.errors import InputError
 from dpdgen.progress import step
 from dpdgen.signals.channel import Channel
@@ -36,7 +36,7 @@ _THROUGH_RIPPLE_DB = 12  # undoing more would raise the noise by as much
 class CheckedCapture:
     """`samples` counts the input samples that were found in the output.
 
-    `receiver` has the faults that are or may be the receiver's, and `transmitter` those that surely are not.
+    `receiver` has the impairments that are or may be the receiver's, and `transmitter` those that surely are not.
     Both are of the first capture.
     """
 
@@ -44,8 +44,8 @@ class CheckedCapture:
     samples: int
     figures: Figures
     findings: tuple[Finding, ...]
-    receiver: Faults
-    transmitter: Faults
+    receiver: Impairments
+    transmitter: Impairments
 
     def accepted(self) -> Capture:
         problems = [finding.message for finding in self.findings if finding.is_fatal]
@@ -71,25 +71,25 @@ def condition(
     rate = _validated_rate(pairs, aligning)
     recordings = [recording for pair in pairs for recording in pair] + ([through] if through else [])
     findings = [finding for _, y in pairs for finding in checks.clipping(y.samples)][:1]
-    hopeless = [finding for x, _ in pairs for finding in checks.drive(x.samples, x.name)]
+    fatal = [finding for x, _ in pairs for finding in checks.drive(x.samples, x.name)]
     pieces: list[Aligned] = []
-    if aligning and not hopeless:
+    if aligning and not fatal:
         with step("Aligning the capture"):
-            pieces, hopeless = _aligned(pairs, rate, are_splits)
-        shows_modulator = all(piece.shows_modulator for piece in pieces) and not hopeless
+            pieces, fatal = _aligned(pairs, rate, are_splits)
+        shows_modulator = all(piece.shows_modulator for piece in pieces) and not fatal
     pieces = pieces or [_as_read(pair) for pair in pairs]
 
-    steady, mismatches = [Faults()], []
-    if not hopeless:
-        steady = [_sort_faults(piece, shows_modulator, aligning) for piece in pieces]
-        hopeless = [f for (_, y), s in zip(pairs, steady, strict=True) for f in checks.mirrored(s, y.name)]
-    if aligning and not hopeless:
+    steady, mismatches = [Impairments()], []
+    if not fatal:
+        steady = [_sort_impairments(piece, shows_modulator, aligning) for piece in pieces]
+        fatal = [f for (_, y), s in zip(pairs, steady, strict=True) for f in checks.mirrored(s, y.name)]
+    if aligning and not fatal:
         mismatches = _combine(pieces, pairs, are_splits)
         if through:
             _equalise(pieces, (pairs[0][0], through), rate)
-    lead = pieces[0]
+    first = pieces[0]
     labels = ("Training", "Validation", "Test") if are_splits else [f"Capture {k + 1}" for k in range(len(pairs))]
-    corrections = list(lead.corrections)
+    corrections = list(first.corrections)
     if any(piece.corrections != corrections for piece in pieces):
         corrections = [f"{label}: {note}" for label, p in zip(labels, pieces, strict=True) for note in p.corrections]
     corrections[:0] = dict.fromkeys(note for recording in recordings for note in recording.notes)
@@ -104,14 +104,14 @@ def condition(
         wholes = [_repeated(whole) for whole in wholes]
     splits = wholes
     if not are_splits:
-        hands, changes = zip(*map(splitting.three_splits, wholes), strict=True)
-        splits = [splitting.joined(list(parts)) for parts in zip(*hands, strict=True)]
+        thirds, changes = zip(*map(splitting.three_splits, wholes), strict=True)
+        splits = [splitting.joined(list(parts)) for parts in zip(*thirds, strict=True)]
         if any(changes):
-            corrections.append("The power changes during the capture; dealt short blocks to the three splits.")
+            corrections.append("The power changes during the capture; the three splits take short blocks in turn.")
 
     channel = _channel(pairs[0], rate, carriers, figures.input_spectrum, corrections)
-    if hopeless:
-        findings = hopeless[:1]
+    if fatal:
+        findings = fatal[:1]
     else:
         seen = {finding.kind for finding in findings}
         findings += [f for f in checks.findings(figures, channel, aligning) if f.kind not in seen] + mismatches
@@ -124,8 +124,8 @@ def condition(
         channel,
         least_squares_gain(train.pa_in, train.pa_out),
         source,
-        lead.delay_samples,
-        lead.frequency_offset_hz,
+        first.delay_samples,
+        first.frequency_offset_hz,
         tuple(corrections),
         tuple(finding.message for finding in findings),
         first=wholes[0],
@@ -134,8 +134,8 @@ def condition(
         holds_ambiguous=not aligning,
         read_digest=digest_of(recording.samples for recording in recordings),
     )
-    faults = (lead.faults, steady[0]) if shows_modulator else (lead.faults + steady[0], Faults())
-    return CheckedCapture(capture, sum(piece.samples for piece in pieces), figures, tuple(findings), *faults)
+    impairments = (first.impairments, steady[0]) if shows_modulator else (first.impairments + steady[0], Impairments())
+    return CheckedCapture(capture, sum(piece.samples for piece in pieces), figures, tuple(findings), *impairments)
 
 
 def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
@@ -179,18 +179,18 @@ def _align(pair: Pair, rate: float, reference: ReferenceCapture | None = None) -
     return piece
 
 
-def _leader(pairs: list[Pair], are_splits: bool) -> int:
+def _reference_index(pairs: list[Pair], are_splits: bool) -> int:
     """The training split, or else the strongest capture, sets the timing, phase and scale of the others."""
     return 0 if are_splits else int(np.argmax([np.abs(x.samples).max() for x, _ in pairs]))
 
 
 def _aligned(pairs: list[Pair], rate: float, are_splits: bool) -> tuple[list[Aligned], list[Finding]]:
-    leader, pieces, reference = _leader(pairs, are_splits), {}, None
-    for index in sorted(range(len(pairs)), key=lambda index: index != leader):
+    reference_index, pieces, reference = _reference_index(pairs, are_splits), {}, None
+    for index in sorted(range(len(pairs)), key=lambda index: index != reference_index):
         piece = _align(pairs[index], rate, reference)
         if piece is None:
             return [], [checks.unrelated(pairs[index][1].name, pairs[index][1].is_real)]
-        if index == leader and len(pairs) > 1 and piece.shows_memory:
+        if index == reference_index and len(pairs) > 1 and piece.shows_memory:
             whole = piece.whole
             reference = ReferenceCapture(
                 AmplifierFit.fit(whole.pa_in, whole.pa_out, signal_rows(whole)), piece.delay_samples
@@ -199,25 +199,25 @@ def _aligned(pairs: list[Pair], rate: float, are_splits: bool) -> tuple[list[Ali
     return [pieces[index] for index in range(len(pairs))], []
 
 
-def _sort_faults(piece: Aligned, shows_modulator: bool, removing: bool) -> Faults:
+def _sort_impairments(piece: Aligned, shows_modulator: bool, removing: bool) -> Impairments:
     """Finds the DC and image that alignment left. They are the transmitter's, or else ambiguous."""
-    found, faults = receiver.steady_faults(piece.whole)
-    if piece.faults != Faults():
-        piece.corrections.append(f"Removed {piece.faults} of the receiver's.")
+    found, impairments = receiver.static_impairments(piece.whole)
+    if piece.impairments != Impairments():
+        piece.corrections.append(f"Removed {piece.impairments} of the receiver's.")
     if found is not None and shows_modulator:
-        piece.corrections.append(f"Kept {faults}; the frequency offset shows that the transmitter is the cause.")
+        piece.corrections.append(f"Kept {impairments}; the frequency offset shows that the transmitter is the cause.")
     elif found is not None:
-        piece.corrections.append(f"Found {faults} in the output.")
+        piece.corrections.append(f"Found {impairments} in the output.")
         pa_out = piece.whole.pa_out
         piece.whole = replace(piece.whole, pa_out=pa_out - found if removing else pa_out, ambiguous=found)
-    return faults
+    return impairments
 
 
 def _combine(pieces: list[Aligned], pairs: list[Pair], are_splits: bool) -> list[Finding]:
-    leader, findings = pieces[_leader(pairs, are_splits)], []
+    reference, findings = pieces[_reference_index(pairs, are_splits)], []
     for piece, (_, y) in zip(pieces, pairs, strict=True):
-        if piece is not leader:
-            piece.whole, notes, found = harmonised(leader.whole, piece.whole, y.name)
+        if piece is not reference:
+            piece.whole, notes, found = gain_matched(reference.whole, piece.whole, y.name)
             piece.corrections += notes
             findings += found
     return findings
@@ -228,7 +228,7 @@ def _equalise(pieces: list[Aligned], through: Pair, rate: float) -> None:
     bypassed = _align(through, _validated_rate([through], True))
     if bypassed is None:
         raise InputError(checks.unrelated(name, through[1].is_real).message)
-    _sort_faults(bypassed, False, True)
+    _sort_impairments(bypassed, False, True)
     figures = measure(bypassed.whole, rate)
     taps, ripple_db = receiver.equaliser(bypassed.whole)
     if figures.nonlinear_db > _THROUGH_DISTORTION_DB or figures.unexplained_db > -20 or ripple_db > _THROUGH_RIPPLE_DB:

@@ -1,7 +1,9 @@
-"""The phase that the feedback path adds over time: none, a steady turn, or a wander.
+"""The phase that the feedback path adds over time: none, a frequency offset, or a wander about that.
 
 It is measured against a fit of the amplifier, so that AM/PM at a power step is not mistaken for drift. That fit
 also follows the power of the recent past, as an amplifier's traps and temperature do.
+
+The thresholds are empirical. `benchmarks/captures.py` shows what a change to one does.
 """
 
 from dataclasses import dataclass
@@ -10,17 +12,15 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
-from dpdgen.arrays import Complex, Integers, Real
-from dpdgen.captures.amplifier_fit import FIT_ROWS, signal_rows, solve, spread, terms
+from dpdgen.arrays import TINY, Complex, Integers, Real
+from dpdgen.captures.amplifier_fit import regressors, signal_rows, solve, subsample
 from dpdgen.captures.capture import Split
 from dpdgen.signals.metrics import least_squares_gain
 
-_MOST_ROWS = 40_000
-_MOST_BLOCKS = 5000
-_SMOOTHING_BLOCKS = (2, 4, 8, 16, 32, 64)
-_KNOTS = 24
-_WORTH_A_WANDER = 0.08  # the share of the unexplained power that a correction must remove
-_WORTH_A_TURN = 0.01
+_MOST_ROWS, _MOST_BLOCKS = 40_000, 5000  # bound the time on a long capture
+_SMOOTHING_BLOCKS = (2, 4, 8, 16, 32, 64)  # the widths that cross-validation chooses from
+_KNOTS = 24  # of the piecewise linear phase that is fitted together with the amplifier
+_WANDER_SHARE, _OFFSET_SHARE = 0.08, 0.01  # of the unexplained power, which each correction must remove
 _SLIGHT = 0.005  # radians RMS; amplifiers do this much themselves, so it stays unless it dominates
 _TIME_CONSTANTS = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)  # samples; two neighbours imitate any between
 _USUAL_MEMORY = 0.03  # the gain's change with the mean power; at this scale, the fit's ridge keeps to such changes
@@ -31,14 +31,14 @@ _STEADY_POWER = 0.02  # a recent power that varies by less moves no amplifier, a
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """`phase` in radians at `times`; `wander` is its RMS distance from the steady turn."""
+    """`phase` in radians at `times`; `wander` is its RMS distance from the frequency offset's straight line."""
 
     times: Real
     phase: Real
     cycles_per_sample: float
     wander: float
 
-    def turn(self, samples: int) -> Complex:
+    def correction(self, samples: int) -> Complex:
         """The factor that removes it."""
         result = np.interp(np.arange(samples), self.times, self.phase) * -1j
         np.exp(result, out=result)
@@ -49,23 +49,23 @@ def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None
     """`is_offset` says that a frequency offset is certain, so what is left of it always counts."""
     blocks = _Blocks(pa_in, pa_out)
     times, still = blocks.times, np.zeros(len(blocks.times))
-    sums, still_error = blocks.against_fit(still, with_memory=False)  # slow memory could hide a slow turn
-    threshold = max(_WORTH_A_TURN, 100 / len(blocks.rows))
-    line = _steady_turn(sums, times)
-    turn_gain = _gain(sums, line + np.angle(sums @ np.exp(-1j * line)))
-    if not is_offset and turn_gain < threshold * still_error and _wander(sums)[1] < _WORTH_A_WANDER * still_error:
+    sums, still_error = blocks.against_fit(still, with_memory=False)  # slow memory could hide a small offset
+    threshold = max(_OFFSET_SHARE, 100 / len(blocks.rows))
+    line = _linear_phase(sums, times)
+    offset_gain = _gain(sums, line + np.angle(sums @ np.exp(-1j * line)))
+    if not is_offset and offset_gain < threshold * still_error and _wander(sums)[1] < _WANDER_SHARE * still_error:
         return None
 
-    line = _steady_turn(blocks.against_input(), times)
+    line = _linear_phase(blocks.against_input(), times)
     ramp = np.linspace(-0.5, 0.5, len(times))[:, None]
     phase, memory = blocks.refined(line, ramp)
     own = _amplifiers_own(memory)
-    # In a lone burst slow memory can imitate a turn, and then only the size tells which it is.
+    # In a lone burst slow memory can imitate a frequency offset, and then only the size tells which it is.
     if memory > _MOST_MEMORY or (blocks.rms(phase) < own and blocks.rms(line) > _MOST_MEMORY):
         phase, own = blocks.refined(line, ramp, with_memory=False)[0], _MOST_MEMORY
     sums, error = blocks.against_fit(phase)
     wander = 0.0
-    if _wander(sums)[1] >= _WORTH_A_WANDER * error:
+    if _wander(sums)[1] >= _WANDER_SHARE * error:
         knots = np.quantile(blocks.rows, np.linspace(0, 1, np.clip(len(blocks.rows) // 256, 2, _KNOTS)))
         hats = np.column_stack([np.interp(times, knots, heights) for heights in np.eye(len(knots))[1:]])
         # Start from the slow bends alone, so that the fit can still tell the quick ones of the amplifier's memory.
@@ -106,11 +106,11 @@ class _Blocks:
         self.pa_in, self.pa_out = pa_in[rows], pa_out[rows] / (np.abs(pa_out[rows]).max() or 1)
         self.energy = np.bincount(self.block, np.abs(self.pa_in) ** 2)
         peak, self._whole_input = float(np.abs(pa_in).max()), pa_in
-        self.terms = np.concatenate(
-            [terms(pa_in, piece, peak) for piece in np.array_split(rows, len(rows) // 4096 + 1)]
+        self.regressors = np.concatenate(
+            [regressors(pa_in, piece, peak) for piece in np.array_split(rows, len(rows) // 4096 + 1)]
         )
-        self.fitted = spread(np.arange(len(rows)), FIT_ROWS)
-        self.fitted_terms, self.unit = self.terms[self.fitted], self.pa_in / peak
+        self.fitted = subsample(np.arange(len(rows)))
+        self.fitted_regressors, self.unit = self.regressors[self.fitted], self.pa_in / peak
 
     @cached_property
     def recent(self) -> Real:
@@ -124,8 +124,8 @@ class _Blocks:
     ) -> tuple[Complex, float]:
         """With `phase` removed: each block's correlation with the amplifier's fit, and the energy left over."""
         output = self._without(phase)
-        quick, slow = np.split(solve(self._amplifier(with_memory), output[self.fitted]), [self.terms.shape[1]])
-        fit = self.terms @ quick + (self.unit * (self.recent @ slow) if with_memory else 0)
+        quick, slow = np.split(solve(self._amplifier(with_memory), output[self.fitted]), [self.regressors.shape[1]])
+        fit = self.regressors @ quick + (self.unit * (self.recent @ slow) if with_memory else 0)
         compared = output if relative_to is None else self._without(relative_to)
         return self._sums(compared * fit.conj()), float(np.sum(np.abs(output - fit) ** 2)) + 1e-9 * len(fit)
 
@@ -140,12 +140,12 @@ class _Blocks:
             output = self._without(phase)[self.fitted]
             fit = amplifier @ solve(amplifier, output)
             columns = np.hstack([fit[:, None] * shapes[self.block[self.fitted]], amplifier])
-            moves, _, slow = np.split(solve(columns, output), np.cumsum([shapes.shape[1], self.terms.shape[1]]))
+            moves, _, slow = np.split(solve(columns, output), np.cumsum([shapes.shape[1], self.regressors.shape[1]]))
             phase = phase + shapes @ moves.imag
         gain = least_squares_gain(self.unit[self.fitted], fit) or 1
-        turn = self.recent[:, : len(slow)] @ (slow / gain).imag
-        turn = self._sums(turn * np.abs(self.pa_in) ** 2).real / np.maximum(self.energy, 1e-300)
-        return phase, max(self.rms(turn), self.rms(shapes @ moves.real))
+        slow_phase = self.recent[:, : len(slow)] @ (slow / gain).imag
+        slow_phase = self._sums(slow_phase * np.abs(self.pa_in) ** 2).real / np.maximum(self.energy, TINY)
+        return phase, max(self.rms(slow_phase), self.rms(shapes @ moves.real))
 
     def rms(self, phase: Real) -> float:
         """About its mean, as the signal meets it."""
@@ -156,8 +156,8 @@ class _Blocks:
 
     def _amplifier(self, with_memory: bool) -> Complex:
         if not with_memory:
-            return self.fitted_terms
-        return np.hstack([self.fitted_terms, self.unit[self.fitted, None] * self.recent[self.fitted]])
+            return self.fitted_regressors
+        return np.hstack([self.fitted_regressors, self.unit[self.fitted, None] * self.recent[self.fitted]])
 
     def _without(self, phase: Real) -> Complex:
         return np.asarray(self.pa_out * np.exp(-1j * np.interp(self.rows, self.times, phase)))
@@ -169,25 +169,25 @@ class _Blocks:
 def _recent_powers(pa_in: Complex, rows: Integers) -> Real:
     """At `rows`, for each time constant that the record can show: how far the recent power lies from its mean."""
     cells = np.add.reduceat(np.abs(pa_in) ** 2, np.arange(0, len(pa_in), _CELL))
-    spectrum, turn = fft.rfft(cells), 2j * np.pi * fft.rfftfreq(len(cells), _CELL)
+    spectrum, j_omega = fft.rfft(cells), 2j * np.pi * fft.rfftfreq(len(cells), _CELL)
     columns = [np.empty((len(rows), 0))]
     for samples in _TIME_CONSTANTS:
-        recent = fft.irfft(spectrum / (1 + turn * samples), len(cells))[rows // _CELL]
+        recent = fft.irfft(spectrum / (1 + j_omega * samples), len(cells))[rows // _CELL]
         if samples < len(pa_in) and recent.std() > _STEADY_POWER * recent.mean():
             columns.append(_USUAL_MEMORY * (recent / recent.mean() - 1)[:, None])
     return np.hstack(columns)
 
 
 def _gain(sums: Complex, phase: Real) -> float:
-    """The error energy that goes away when each block is turned back by its `phase`."""
+    """The error energy that goes away when each block is rotated back by its `phase`."""
     return float(2 * np.sum((sums * np.exp(-1j * phase)).real - sums.real))
 
 
-def _steady_turn(sums: Complex, times: Real) -> Real:
+def _linear_phase(sums: Complex, times: Real) -> Real:
     size = fft.next_fast_len(32 * len(sums))  # regular bursts give many peaks, which differ little
     coarse = 2 * np.pi * fft.fftfreq(size)[np.argmax(np.abs(fft.fft(sums, size)))] * np.arange(len(sums))
     rest = sums * np.exp(-1j * coarse)
-    slope = np.polyfit(times, np.angle(rest * rest.sum().conj()), 1, w=np.sqrt(np.abs(rest)) + 1e-300)[0]
+    slope = np.polyfit(times, np.angle(rest * rest.sum().conj()), 1, w=np.sqrt(np.abs(rest)) + TINY)[0]
     return np.asarray(coarse + slope * times)
 
 
@@ -202,7 +202,7 @@ def _wander(sums: Complex) -> tuple[Real, float]:
         return _gain(sums, np.angle(smoothed(sums, width) - own_weight * sums))
 
     width = max(_SMOOTHING_BLOCKS, key=predicted_gain)
-    heard = np.flatnonzero(sums)  # a silence has no phase
-    phase = np.interp(np.arange(len(sums)), heard, np.unwrap(np.angle(smoothed(sums, 1.4 * width)[heard])))
+    active = np.flatnonzero(sums)  # a silence has no phase
+    phase = np.interp(np.arange(len(sums)), active, np.unwrap(np.angle(smoothed(sums, 1.4 * width)[active])))
     phase += np.angle(smoothed(sums * np.exp(-1j * phase), 1.4 * width))  # restores the bends that were cut
     return phase, predicted_gain(width)

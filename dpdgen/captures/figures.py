@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpdgen.arrays import Complex, Integers
-from dpdgen.captures.amplifier_fit import LINEAR_TERMS, AmplifierFit, fitting_rows, signal_rows, solve, terms
+from dpdgen.arrays import TINY, Complex, Integers
+from dpdgen.captures.amplifier_fit import LINEAR_TERMS, AmplifierFit, fitting_rows, regressors, signal_rows, solve
 from dpdgen.captures.capture import Split
-from dpdgen.captures.occupancy import survey
+from dpdgen.captures.occupancy import noise_floor, survey
 from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
 
-_MOST_ROWS = 50_000
+_MOST_ROWS = 50_000  # bounds the time that the checks take on a long capture
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def measure(whole: Split, sample_rate_hz: float) -> Figures:
     x, y = whole.pa_in[rows], whole.pa_out[rows]
 
     few, peak = fitting_rows(whole.pa_in, rows), float(np.abs(whole.pa_in).max())
-    columns, target = terms(whole.pa_in, few, peak), whole.pa_out[few]
+    columns, target = regressors(whole.pa_in, few, peak), whole.pa_out[few]
     total = power(target) or 1.0
 
     def left_by(part: Complex) -> float:
@@ -47,8 +47,7 @@ def measure(whole: Split, sample_rate_hz: float) -> Figures:
     by_gain, by_filter, by_all = map(left_by, (whole.pa_in[few, None], columns[:, :LINEAR_TERMS], columns))
     fit = AmplifierFit(solve(columns, target), peak).output(whole.pa_in, rows)
     output_spectrum = survey(whole.pa_out, sample_rate_hz)
-    floor = np.quantile(output_spectrum.density, 0.25) / max(output_spectrum.density.mean(), 1e-300)
-    gain = least_squares_gain(whole.pa_in, whole.pa_out) or 1e-300
+    gain = least_squares_gain(whole.pa_in, whole.pa_out) or TINY
     return Figures(
         rows,
         x,
@@ -56,11 +55,11 @@ def measure(whole: Split, sample_rate_hz: float) -> Figures:
         fit,
         survey(whole.pa_in, sample_rate_hz),
         output_spectrum,
-        nmse_db=decibels(power(whole.pa_out - gain * whole.pa_in) / max(abs(gain) ** 2 * power(whole.pa_in), 1e-300)),
+        nmse_db=decibels(power(whole.pa_out - gain * whole.pa_in) / max(abs(gain) ** 2 * power(whole.pa_in), TINY)),
         nonlinear_db=decibels(by_filter - by_all),
         linear_db=decibels(by_gain - by_filter),
         unexplained_db=decibels(by_all),
-        noise_floor_db=decibels(min(float(floor), by_all)),
+        noise_floor_db=decibels(min(noise_floor(output_spectrum), by_all)),
         compression_db=_compression_db(x, y),
     )
 
@@ -72,4 +71,4 @@ def _compression_db(x: Complex, y: Complex) -> float:
         return 0.0
     quiet, loud = order[: len(order) // 4], order[-max(10, len(order) // 1000) :]
     gains = [abs(least_squares_gain(x[part], y[part])) ** 2 for part in (quiet, loud)]
-    return decibels(gains[0] / max(gains[1], 1e-300))
+    return decibels(gains[0] / max(gains[1], TINY))

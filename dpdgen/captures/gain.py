@@ -4,9 +4,11 @@ import cmath
 
 import numpy as np
 
-from dpdgen.captures.amplifier_fit import AmplifierFit, fitting_rows, signal_rows, spread
+from dpdgen.captures.amplifier_fit import AmplifierFit, fitting_rows, signal_rows, subsample
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import InputError
+
+_PEAKS = 15  # their median error corrects the fit, and one noisy sample does not move it
 
 
 def target_gain(capture: Capture, choice: str | complex = "peak") -> complex:
@@ -32,14 +34,14 @@ def peak_gain(split: Split) -> float:
     rows = fitting_rows(split.pa_in, signal_rows(split))
     amplifier = AmplifierFit.fit(split.pa_in, split.pa_out, rows)
     modelled = np.abs(amplifier.output(split.pa_in, rows))
-    top = np.argsort(modelled)[-15:]
+    top = np.argsort(modelled)[-_PEAKS:]
     fit_error = np.median(np.abs(split.pa_out[rows[top]]) - modelled[top])
     return min(float(modelled.max() + fit_error), float(np.abs(split.pa_out).max())) / amplifier.peak
 
 
 def small_signal_gain(split: Split) -> float:
     """The gain of the quietest third of the samples, extrapolated to no drive."""
-    rows = spread(signal_rows(split), 200_000)
+    rows = subsample(signal_rows(split), 200_000)
     rows = rows[split.pa_in[rows] != 0]
     drive = np.abs(split.pa_in[rows])
     rows = rows[drive <= np.quantile(drive, 1 / 3)]

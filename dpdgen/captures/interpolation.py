@@ -9,9 +9,9 @@ from scipy import signal, special
 from dpdgen.arrays import Complex, Real
 
 HALF_WIDTH = 32  # samples lost at each end; the error is below -85 dB over 90% of the band
-_BETA = 9.0
-_DEGREE = 7
-_BLOCK = 1 << 18
+_BETA = 9.0  # of the Kaiser window, for a stop band near -90 dB
+_DEGREE = 7  # of each tap's polynomial
+_BLOCK = 1 << 18  # samples at a time, to bound the memory
 
 
 def resampled(samples: Complex, start: float, step: float, count: int) -> Complex:
@@ -44,8 +44,8 @@ def resampled(samples: Complex, start: float, step: float, count: int) -> Comple
     return result
 
 
-def turned(samples: Complex, cycles_per_sample: float) -> Complex:
-    """Shifted up in frequency."""
+def frequency_shifted(samples: Complex, cycles_per_sample: float) -> Complex:
+    """A positive shift is upwards."""
     result = np.arange(len(samples)) * (2j * np.pi * cycles_per_sample)
     np.exp(result, out=result)
     result *= samples

@@ -1,9 +1,9 @@
-"""How small and how large a capture may be."""
+"""How small and how large a capture may be. The upper limits keep a damaged or wrong file from exhausting memory."""
 
 from dpdgen.errors import InputError
 
 MIN_SAMPLES = 1_000
-MAX_SAMPLES = 25_000_000
+MAX_SAMPLES = 25_000_000  # 400 MB for each copy of a signal
 MAX_COLUMNS = 64
 MAX_VARIABLES = 10_000
 MAX_EXPANDED_BYTES = 1 << 30  # of one variable or archive member, once unpacked

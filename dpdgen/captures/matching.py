@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
-from dpdgen.arrays import Complex, Real
-from dpdgen.captures.interpolation import turned
+from dpdgen.arrays import TINY, Complex, Real
+from dpdgen.captures.interpolation import frequency_shifted
 
-_EXCERPT = 1 << 15
-_SHORTEST_OVERLAP = 500
-_COHERENT = 0.6
+_EXCERPT = 1 << 15  # samples; bounds the time on a long capture
+_SHORTEST_OVERLAP = 500  # half of the shortest capture
+_COHERENT = 0.6  # the least correlation that counts as a match; noise alone gives about 0.1 on the shortest overlap
 _NEAREST_REPEAT = 500  # closer peaks are the beats between carriers, since no loop is that short
-_STEADY = 0.935  # what is left of a correlation over a fifth of a turn; AM/PM may do that much
+_STEADY = 0.935  # what is left of a correlation over a fifth of a cycle; AM/PM may do that much
 _PIECES = 8  # the phase need only hold within each piece of the excerpt
 
 
@@ -50,8 +50,10 @@ def likely_lags(pa_in: Complex, pa_out: Complex, share: float = 0.9, most: int =
     size = min(len(shorter), _EXCERPT)
     sought, searched = _ripple(shorter), _ripple(longer)
     for start in dict.fromkeys((_strongest(shorter, size), 0, len(shorter) - size)):
-        likeness = signal.oaconvolve(searched, sought[start : start + size][::-1])
-        peaks = signal.find_peaks(likeness, share * likeness.max(), distance=_NEAREST_REPEAT)[0] - (size - 1) - start
+        correlation = signal.oaconvolve(searched, sought[start : start + size][::-1])
+        peaks = (
+            signal.find_peaks(correlation, share * correlation.max(), distance=_NEAREST_REPEAT)[0] - (size - 1) - start
+        )
         for lag in sorted((sign * peaks).tolist(), key=abs)[:most]:
             first = start if sign > 0 else start - lag
             anchor = slice(max(first, 0, -lag), min(first + size, len(pa_in), len(pa_out) - lag))
@@ -86,17 +88,17 @@ def looped_stretch(pa_in: Complex, pa_out: Complex, lag: int) -> tuple[int, int]
     size, earliest, latest = len(pa_in), -lag, len(pa_out) - lag
     envelope = np.abs(pa_in)
 
-    def likeness(start: int, stop: int) -> float:
+    def correlation(start: int, stop: int) -> float:
         x, y = envelope[start % size :][: stop - start], np.abs(pa_out[start + lag : stop + lag])
         x, y = x - x.mean(), y - y.mean()
         return float(x @ y) / _norms(x, y)
 
     start, stop = max(0, earliest), min(size, latest)
-    usual = max(likeness(start, stop), 0.6)
+    usual = max(correlation(start, stop), 0.6)
 
     def continues(start: int, stop: int) -> bool:
         """A short overhang can match by chance, so it must match better."""
-        return stop - start >= 256 and likeness(start, stop) > (0.97 if stop - start < 1000 else 0.85) * usual
+        return stop - start >= 256 and correlation(start, stop) > (0.97 if stop - start < 1000 else 0.85) * usual
 
     while continues(max(start - size, earliest), start):
         start = max(start - size, earliest)
@@ -112,7 +114,7 @@ def unrolled(loop: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
 
 
 def _norms(x: Real | Complex, y: Real | Complex) -> float:
-    return max(float(np.linalg.norm(x) * np.linalg.norm(y)), 1e-300)
+    return max(float(np.linalg.norm(x) * np.linalg.norm(y)), TINY)
 
 
 def _ripple(samples: Complex) -> Real:
@@ -130,10 +132,10 @@ def _strongest(samples: Complex, size: int) -> int:
 
 
 def _offset(x: Complex, y: Complex) -> tuple[float, float]:
-    """The frequency of `y` above `x`, and how alike they are without it. A slow turn counts as none."""
+    """The frequency of `y` above `x`, and how alike they are without it. A very small offset counts as none."""
     product = y * x.conj()
     size = fft.next_fast_len(8 * len(product))
     lines = np.abs(fft.fft(product, size))
     frequency = 0.0 if lines[0] >= _STEADY * lines.max() else float(fft.fftfreq(size)[lines.argmax()])
-    aligned = sum(abs(piece.sum()) for piece in np.array_split(turned(product, -frequency), _PIECES))
+    aligned = sum(abs(piece.sum()) for piece in np.array_split(frequency_shifted(product, -frequency), _PIECES))
     return frequency, float(aligned) / _norms(x, y)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpdgen.arrays import Complex
+from dpdgen.arrays import TINY, Complex
 from dpdgen.signals.metrics import Spectrum, spectrum
 
-_PIECE = 1 << 14
-_PIECES = 16
+_PIECE, _PIECES = 1 << 14, 16  # a quarter of a million samples show a band's edges, and take milliseconds
+_BINS = 4096
 
 
 class Band(NamedTuple):
@@ -30,16 +30,21 @@ class Band(NamedTuple):
 def survey(samples: Complex, sample_rate_hz: float = 1.0) -> Spectrum:
     """The spectrum, from evenly spread pieces of a long record."""
     if len(samples) <= _PIECE * _PIECES:
-        return spectrum(samples, sample_rate_hz, min(4096, 2 ** int(np.log2(len(samples) / 4))))
+        return spectrum(samples, sample_rate_hz, min(_BINS, 2 ** int(np.log2(len(samples) / 4))))
     starts = np.linspace(0, len(samples) - _PIECE, _PIECES).astype(int)
-    pieces = [spectrum(samples[start : start + _PIECE], sample_rate_hz, 4096) for start in starts]
+    pieces = [spectrum(samples[start : start + _PIECE], sample_rate_hz, _BINS) for start in starts]
     density = np.mean([piece.density for piece in pieces], axis=0)
-    return Spectrum(pieces[0].frequency_hz, density) if density.any() else spectrum(samples, sample_rate_hz, 4096)
+    return Spectrum(pieces[0].frequency_hz, density) if density.any() else spectrum(samples, sample_rate_hz, _BINS)
 
 
 def mean_frequency(samples: Complex) -> float:
     """In cycles per sample."""
     return float(np.angle(np.vdot(samples[:-1], samples[1:])) / (2 * np.pi))
+
+
+def noise_floor(measured: Spectrum) -> float:
+    """As a share of the power. The lowest quarter of the bins of an oversampled signal holds only noise."""
+    return float(np.quantile(measured.density, 0.25) / max(measured.density.mean(), TINY))
 
 
 def occupied_band(measured: Spectrum) -> Band:

@@ -16,9 +16,9 @@ from dpdgen.arrays import Complex
 from dpdgen.captures.formats import raw
 from dpdgen.captures.formats.contents import RATE_NAMES, Contents, as_complex, rate_from
 from dpdgen.captures.formats.names import iq_pairs, role
+from dpdgen.captures.options import File
 from dpdgen.errors import InputError
 
-Spec = str | os.PathLike[str]
 Parts = tuple[str, ...]  # the column that is a signal, or its I and Q columns
 
 _READERS = {  # by name, so that only the libraries of the format at hand are imported
@@ -47,7 +47,7 @@ class Recording:
     notes: tuple[str, ...] = ()
 
 
-def read_waveform(spec: Spec, *, allow_real: bool = False) -> Recording:
+def read_waveform(spec: File, *, allow_real: bool = False) -> Recording:
     """Read `FILE`, `FILE:VARIABLE`, `FILE:I,Q`, `FILE:SAMPLE_TYPE` or `I_FILE+Q_FILE`."""
     spec = os.fspath(spec)
     halves = spec.split("+")

@@ -10,7 +10,7 @@ from dpdgen.signals.simulated import looped, noise, simulated_amplifier
 from dpdgen.signals.timing import shifted
 from dpdgen.signals.waveforms import Waveform, qam
 
-_DELAY_SAMPLES = 37.3
+_DELAY_SAMPLES = 37.3  # any fractional delay gives alignment its work
 _EXTRA_SAMPLES = 100  # the receiver runs on until the delayed loop is complete
 
 

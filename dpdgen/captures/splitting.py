@@ -7,8 +7,8 @@ import numpy as np
 from dpdgen.arrays import Integers
 from dpdgen.captures.capture import Split
 
-_MOST_TURNS = 12
-_SHORTEST_BLOCK = 1000
+_MOST_ROUNDS = 12  # of three blocks, one for each split
+_SHORTEST_BLOCK = 1000  # samples; training ignores about a fifth of these at the block's ends
 _BEFORE_PEAK = 256  # and a quarter as many after; training ignores up to 200 samples after a seam, and 20 before it
 _ALIKE = 0.9  # levels within about 1 dB drive an amplifier in the same way
 
@@ -31,19 +31,19 @@ def three_splits(whole: Split) -> tuple[list[Split], bool]:
     thirds = [level[third[:: len(rows) // 300_000 + 1]] for third in np.array_split(rows, 3)]
     levels = np.array([[np.sqrt(np.mean(third**2)), np.quantile(third, 0.99)] for third in thirds])
     changes = bool(np.any(levels.min(axis=0) < (_ALIKE - 4 / np.sqrt(len(rows))) * levels.max(axis=0)))
-    turns = int(np.clip(len(rows) // (3 * _SHORTEST_BLOCK), 1, _MOST_TURNS)) if changes else 1
+    rounds = int(np.clip(len(rows) // (3 * _SHORTEST_BLOCK), 1, _MOST_ROUNDS)) if changes else 1
 
-    cuts = [0, *(rows[len(rows) * k // (3 * turns)] for k in range(1, 3 * turns)), len(whole)]
+    cuts = [0, *(rows[len(rows) * k // (3 * rounds)] for k in range(1, 3 * rounds)), len(whole)]
     before = min(_BEFORE_PEAK, len(rows) // 4)  # so that a peak's surroundings never take a whole block
     inner = level * whole.usable(before, before // 4)
-    owners = np.repeat(_owners(np.maximum.reduceat(inner, cuts[:-1]).reshape(turns, 3).argmax(axis=1)), np.diff(cuts))
+    owners = np.repeat(_owners(np.maximum.reduceat(inner, cuts[:-1]).reshape(rounds, 3).argmax(axis=1)), np.diff(cuts))
     for peak in (level.argmax(), inner.argmax()):  # they differ where the highest lies at the capture's edge
         owners[max(peak - before, 0) : peak + before // 4] = 0
     runs = list(pairwise([0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(whole)]))
-    return [joined([whole.part(*run) for run in runs if owners[run[0]] == k]) for k in range(3)], turns > 1
+    return [joined([whole.part(*run) for run in runs if owners[run[0]] == k]) for k in range(3)], rounds > 1
 
 
 def _owners(loudest: Integers) -> Integers:
     """Of each three blocks, training (0) takes the loudest. Validation (1) and test (2) take turns to go first."""
-    hands = [np.insert([2, 1] if turn % 2 else [1, 2], place, 0) for turn, place in enumerate(loudest)]
-    return np.concatenate(hands).astype(np.int8)
+    orders = [np.insert([2, 1] if index % 2 else [1, 2], place, 0) for index, place in enumerate(loudest)]
+    return np.concatenate(orders).astype(np.int8)

@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 from scipy import fft, optimize, signal
 
-from dpdgen.arrays import Complex, Real
-from dpdgen.captures.amplifier_fit import solve, spread, static_terms
+from dpdgen.arrays import Complex, Real, around_peak
+from dpdgen.captures.amplifier_fit import memoryless_basis, solve, subsample
 from dpdgen.captures.interpolation import HALF_WIDTH, resampled
 from dpdgen.captures.limits import MIN_SAMPLES
 from dpdgen.captures.matching import Match, likely_lags, matched
@@ -18,29 +18,29 @@ from dpdgen.signals.metrics import power
 
 _FEWEST_BINS = 40  # a tone takes three or four; the shortest modulated capture takes more than fifty
 _SAME_TONE = 100  # samples; a phase that is this predictable leaves the taps of any model alike
-_LONGEST_LOOK = 1 << 18
+_LONGEST_LOOK = 1 << 18  # samples; bounds the time on a long capture
 _FITTED = 4096  # samples, for a curve of eight terms
-_BLOCK = 64
+_BLOCK = 64  # samples over which the error is averaged
+_OUTLIER = 30  # times the median block's error; such a block lies beyond a loop's joint
 _VAGUE = 256  # samples by which the lag of a slow envelope may be off
 _BETTER = 0.8  # a delay must lower the error by more than interpolating the noise does
 
 
 def has_bandwidth(pa_in: Complex) -> bool:
     """Whether 95% of the power takes more than a few spectral lines, and is not one tone in pulses."""
-    start = max(min(int(np.abs(pa_in).argmax()) - _LONGEST_LOOK // 2, len(pa_in) - _LONGEST_LOOK), 0)
-    part = pa_in[start : start + _LONGEST_LOOK]
-    turns = part[_SAME_TONE:] * part[:-_SAME_TONE].conj()
-    if abs(turns.sum()) > 0.99 * np.abs(turns).sum():
+    part = pa_in[around_peak(pa_in, _LONGEST_LOOK)]
+    lagged = part[_SAME_TONE:] * part[:-_SAME_TONE].conj()
+    if abs(lagged.sum()) > 0.99 * np.abs(lagged).sum():
         return False
     lines = np.cumsum(np.sort(np.abs(fft.fft(part * signal.windows.tukey(len(part), 0.5))) ** 2))
     return bool(np.count_nonzero(lines > 0.05 * lines[-1]) > _FEWEST_BINS)
 
 
 def is_sweep(pa_in: Complex) -> bool:
-    """Whether the amplitude tells the time. A turning phase then looks just like AM/PM."""
+    """Whether the amplitude tells the time. A frequency offset then looks just like AM/PM."""
     x = pa_in[:: len(pa_in) // _FITTED + 1]
     time = np.arange(len(x)) - np.average(np.arange(len(x)), weights=np.abs(x) ** 2)
-    curve = static_terms(x / np.abs(x).max())
+    curve = memoryless_basis(x / np.abs(x).max())
     return power(time * x - curve @ solve(curve, time * x)) < 0.1 * power(time * x)
 
 
@@ -58,10 +58,10 @@ def match_envelopes(pa_in: Complex, pa_out: Complex) -> tuple[Match | None, floa
         x, y = level[start : start + count], np.abs(resampled(pa_out, start + delay, 1, count))
         suits = np.ones(count // _BLOCK, bool)
         for _ in range(3):
-            rows = spread(np.flatnonzero(np.repeat(suits, _BLOCK)), _FITTED)
-            gain = np.polynomial.chebyshev.chebval(2 * x - 1, solve(static_terms(x[rows] + 0j), y[rows] + 0j).real)
+            rows = subsample(np.flatnonzero(np.repeat(suits, _BLOCK)), _FITTED)
+            gain = np.polynomial.chebyshev.chebval(2 * x - 1, solve(memoryless_basis(x[rows] + 0j), y[rows] + 0j).real)
             blocks = np.mean((y - x * gain).reshape(-1, _BLOCK) ** 2, axis=1)
-            suits = blocks <= 30 * np.median(blocks) + 1e-6 * np.mean(y**2)
+            suits = blocks <= _OUTLIER * np.median(blocks) + 1e-6 * np.mean(y**2)
         return start, blocks / (np.mean(y**2) or 1)
 
     def error(delay: float) -> float:
@@ -87,7 +87,7 @@ def match_envelopes(pa_in: Complex, pa_out: Complex) -> tuple[Match | None, floa
 
     # A loop of tones may jump at its joint, and the envelope cannot tell how many beats ago. Keep the longer side.
     start, blocks = errors(delay)
-    score = np.cumsum(np.r_[0, np.where(blocks > np.maximum(30 * np.median(blocks), 1e-4), -3, 1)])
+    score = np.cumsum(np.r_[0, np.where(blocks > np.maximum(_OUTLIER * np.median(blocks), 1e-4), -3, 1)])
     last = int(np.argmax(score - np.minimum.accumulate(score)))
     anchor = slice(start + _BLOCK * int(score[: last + 1].argmin()), start + _BLOCK * last)
     if anchor.stop - anchor.start < MIN_SAMPLES // 2:

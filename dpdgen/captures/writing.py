@@ -8,7 +8,7 @@ import numpy as np
 from dpdgen import files
 from dpdgen.arrays import Complex
 from dpdgen.captures.formats.rohde_schwarz import FULL_SCALE, wv_file
-from dpdgen.captures.reading import Spec
+from dpdgen.captures.options import File
 from dpdgen.errors import InputError
 
 _SIGMF = (".sigmf-meta", ".sigmf-data")
@@ -16,7 +16,7 @@ _SUFFIXES = (".npy", ".mat", ".csv", *_SIGMF, ".wv")
 _KIND = "waveform"
 
 
-def check_waveform_path(path: Spec) -> None:
+def check_waveform_path(path: File) -> None:
     """Refuse now what `write_waveform` would refuse, before long work is spent on it."""
     path = Path(path)
     if path.suffix.lower() not in _SUFFIXES:
@@ -30,7 +30,7 @@ def waveform_files(path: Path) -> list[Path]:
 
 
 def write_waveform(
-    path: Spec, samples: Complex, sample_rate: float | None = None, *, peak: float | None = None
+    path: File, samples: Complex, sample_rate: float | None = None, *, peak: float | None = None
 ) -> None:
     """Write `samples` in their own units.
 

@@ -10,7 +10,7 @@ from dpdgen.progress import Update
 
 Form: TypeAlias = Literal["quotient", "difference"]
 
-BINS = 16
+BINS = 16  # 15,000 samples then put some sixty in each cell of a joint histogram
 
 
 def quantise(rows: Real) -> Integers:

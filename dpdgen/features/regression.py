@@ -10,7 +10,7 @@ from dpdgen.features.dictionary import Dictionary
 from dpdgen.features.feature import FeatureSource
 
 _CONSTANT = 1e-6  # a feature whose variance is below this share of its power carries no information
-_MOMENT_ROWS = 4096
+_MOMENT_ROWS = 4096  # at a time, so that the factors are never all held in double precision
 
 
 def _factor_values(dictionary: Dictionary, signal: Complex, rows: Integers) -> Real:

@@ -19,7 +19,7 @@ Method: TypeAlias = Literal["greedy", "lasso-mrmr"]
 
 MIN_SAMPLES, MAX_SAMPLES = 100, 200_000
 MAX_KEEP = 1000
-MAX_FACTOR_VALUES = 300_000_000
+MAX_FACTOR_VALUES = 300_000_000  # 1.2 GB
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ import numpy as np
 from dpdgen.arrays import Complex
 from dpdgen.captures import checks
 from dpdgen.captures.alignment import align
-from dpdgen.captures.amplifier_fit import solve, static_terms
+from dpdgen.captures.amplifier_fit import memoryless_basis, solve
 from dpdgen.captures.capture import Split
 from dpdgen.captures.matching import period
-from dpdgen.captures.receiver import steady_faults
+from dpdgen.captures.receiver import static_impairments
 from dpdgen.errors import CheckError, InputError
 from dpdgen.instruments.generators import GENERATORS
-from dpdgen.instruments.journal import Journal, Raw
+from dpdgen.instruments.journal import Acquisition, Journal
 from dpdgen.instruments.levels import Levels
 from dpdgen.instruments.link import InstrumentError, Link
 from dpdgen.instruments.receivers import MARGIN, RECEIVERS
@@ -46,14 +46,14 @@ class Observation(NamedTuple):
     shows_modulator: bool = False
 
 
-def aligned_loop(played: Complex, raw: Raw, rate_hz: float) -> tuple[Complex, bool] | None:
+def aligned_loop(played: Complex, raw: Acquisition, rate_hz: float) -> tuple[Complex, bool] | None:
     """One whole period of the recording, from the first sample of `played`, and whether it shows the modulator.
 
     None if it holds no such period.
     """
     aligned, shift, whole = align(played, raw.samples, rate_hz, raw.sample_rate_hz), 0, period(played)
     if aligned is not None and len(aligned.whole) < whole:
-        # `align` must guess whether a waveform loops, and a quiet end fools it. Turned so, the loop needs no join.
+        # `align` must guess whether a waveform loops, and a quiet end fools it. Rotated so, the loop needs no join.
         shift = round(aligned.delay_samples) - MARGIN // 2
         aligned = align(np.roll(played, shift), raw.samples, rate_hz, raw.sample_rate_hz)
     if aligned is None or len(aligned.whole) < whole:
@@ -67,15 +67,15 @@ class Bench:
     def __init__(self, settings: BenchSettings, training: Waveform, journal: Journal, visa_library: str = "") -> None:
         self.settings, self.training, self.journal = settings, training, journal
         self.levels = Levels.of(settings, training.samples)
-        source, sink = settings.generator, settings.receiver
-        self.generator = GENERATORS[source.model](
-            Link("generator", source.address, source.timeout_s, journal.log, visa_library),
+        generator, receiver = settings.generator, settings.receiver
+        self.generator = GENERATORS[generator.model](
+            Link("generator", generator.address, generator.timeout_s, journal.log, visa_library),
             self.levels.tuning,
-            source.port,
+            generator.port,
         )
-        self.receiver = RECEIVERS[sink.model](
-            Link("receiver", sink.address, sink.timeout_s, journal.log, visa_library),
-            sink,
+        self.receiver = RECEIVERS[receiver.model](
+            Link("receiver", receiver.address, receiver.timeout_s, journal.log, visa_library),
+            receiver,
             settings.signal.carrier_hz,
             training.channel,
         )
@@ -127,7 +127,7 @@ class Bench:
                 f"Samples {_PROBE_DB} dB lower gave an output only {drop_db:.1f} dB lower. Either the generator levels "
                 "each waveform anew (check its ALC), or the PA is far into saturation (lower power_dbm)."
             )
-        self._curve = solve(static_terms(x), full)
+        self._curve = solve(memoryless_basis(x), full)
 
     def __call__(self, pa_in: Complex) -> Complex:
         return self.observe("learning", pa_in).output
@@ -152,11 +152,11 @@ class Bench:
             output, shows_modulator = loop
             shows_modulator |= self.settings.learning.correct_modulator
             output = self._in_phase(played, output * 10 ** (self.settings.receiver.loss_from_pa_db / 20))
-            found = None if shows_modulator else steady_faults(Split(played, output))[0]
+            found = None if shows_modulator else static_impairments(Split(played, output))[0]
             ambiguous = 0.0 if found is None else found
             return Observation(output - ambiguous, raw.readings, ambiguous, shows_modulator)
 
-    def capture(self, label: str, played: Complex, with_readings: bool = False) -> Raw:
+    def capture(self, label: str, played: Complex, with_readings: bool = False) -> Acquisition:
         """The only place where RF goes on."""
         assert self._has_generator, "the bench is not connected"
         self.levels.check(played, label)
@@ -171,7 +171,7 @@ class Bench:
             self.generator.verify_playing()
         finally:
             self.generator.switch_off()
-        raw = Raw(*self.receiver.fetch(len(played)), readings)
+        raw = Acquisition(*self.receiver.fetch(len(played)), readings)
         self.journal.save(label, played, raw)
         return raw
 
@@ -179,7 +179,7 @@ class Bench:
         """Each capture has its own trigger time and oscillator phase. The gain is left as measured."""
         if self._curve is None:
             return output
-        expected = static_terms(played) @ self._curve
+        expected = memoryless_basis(played) @ self._curve
         output = shifted(output, -delay_between(output, expected))
-        turn = least_squares_gain(expected, output)
-        return output * (abs(turn) / turn)
+        gain = least_squares_gain(expected, output)
+        return output * (abs(gain) / gain)

@@ -5,17 +5,18 @@ import math
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from dpdgen.arrays import Complex
 from dpdgen.captures.formats.rohde_schwarz import interleaved, to_counts, wv_file
-from dpdgen.instruments.driver import Driver
+from dpdgen.instruments.driver import Driver, InstrumentSettings
 from dpdgen.instruments.link import InstrumentError, Link
 
 _PAUSES_S = (0.0, 0.0, 0.5, 1.5, 3.0)  # before each attempt to switch off
-_OFF_TIMEOUT_S = 5.0
+_OFF_TIMEOUT_S = 5.0  # so that a long `timeout_s` does not hold up the next attempt
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,8 @@ class Generator(Driver, ABC):
 
     def switch_off(self) -> None:
         """Returns only once the generator has said that RF is off. Each further attempt connects anew."""
-        link, patience = self.link, self.link.timeout_s
-        link.last_words, link.timeout_s = f"{self.output} 0", min(patience, _OFF_TIMEOUT_S)
+        link, usual_timeout_s = self.link, self.link.timeout_s
+        link.final_command, link.timeout_s = f"{self.output} 0", min(usual_timeout_s, _OFF_TIMEOUT_S)
         try:
             for pause in _PAUSES_S:
                 time.sleep(pause)
@@ -99,7 +100,7 @@ class Generator(Driver, ABC):
                     failure = error
             raise failure
         finally:
-            link.timeout_s = patience
+            link.timeout_s = usual_timeout_s
 
 
 def _big_endian(samples: Complex) -> bytes:
@@ -210,3 +211,9 @@ class Smw(Generator):
 
 
 GENERATORS: dict[str, type[Generator]] = {"vxg": Vxg, "mxg": Mxg, "smw200a": Smw}
+
+
+class GeneratorSettings(InstrumentSettings):
+    drivers = GENERATORS
+    port: Annotated[int, Field(ge=1, le=2)] = 1
+    gain_to_pa_db: Annotated[float, Field(ge=-80, le=80)]

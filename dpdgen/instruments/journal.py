@@ -22,7 +22,7 @@ _CONDITIONS = "conditions.json"
 
 
 @dataclass(frozen=True, eq=False)
-class Raw:
+class Acquisition:
     """What the receiver gave for one waveform."""
 
     samples: Complex
@@ -60,15 +60,15 @@ class Journal:
         with suppress(OSError), (self.folder / LOG).open("a", encoding="utf-8") as file:
             file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z {line}\n")
 
-    def find(self, label: str, played: Complex) -> Raw | None:
+    def find(self, label: str, played: Complex) -> Acquisition | None:
         path = self.folder / _name(label, played)
         if not path.exists():
             return None
         with reading(path), np.load(path) as saved:
             readings = dict(zip(saved["reading_names"].tolist(), saved["readings"].tolist(), strict=True))
-            return Raw(saved["pa_out"].astype(complex), float(saved["out_sample_rate"]), readings)
+            return Acquisition(saved["pa_out"].astype(complex), float(saved["out_sample_rate"]), readings)
 
-    def save(self, label: str, played: Complex, raw: Raw) -> None:
+    def save(self, label: str, played: Complex, raw: Acquisition) -> None:
         buffer = io.BytesIO()
         np.savez(
             buffer, pa_in=played, pa_out=raw.samples, out_sample_rate=raw.sample_rate_hz,

@@ -13,7 +13,7 @@ from dpdgen.instruments.settings import BenchSettings
 from dpdgen.signals.metrics import decibels, power, power_db
 
 _BACK_OFF = 0.7  # of full scale, for the unit; a generator's interpolator overshoots
-_OVERSAMPLING = 8
+_OVERSAMPLING = 8  # of the grid on which the analogue peak is sought
 _MARGIN_DB = 0.2  # a peak can hide between points of the finer grid: 0.17 dB at the worst
 
 

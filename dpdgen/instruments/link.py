@@ -16,8 +16,8 @@ from dpdgen.errors import CheckError
 T = TypeVar("T")
 Log = Callable[[str], None]
 
-_MOST_ERRORS = 50
-_PARTING_S = 0.5
+_MOST_ERRORS = 50  # a queue that never empties must not hold up the run
+_CLOSING_S = 0.5  # short, since switching RF off may be waiting for the new connection
 _TOLERANCE = 2e-6  # replies have as few as seven digits
 
 
@@ -42,13 +42,13 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
 class Link:
     """Connects on first use, and again after any exchange that did not finish.
 
-    The old connection may then be inside a block, or hold a late reply. `last_words` are sent on it before it
-    is closed, so that they follow whatever the instrument has yet to read there.
+    The old connection may then be inside a block, or hold a late reply. `final_command` is sent on it before it
+    is closed, so that it follows whatever the instrument has yet to read there.
     """
 
     def __init__(self, name: str, address: str, timeout_s: float, log: Log, library: str = "") -> None:
         self.name, self.address, self.timeout_s, self._log, self._library = name, address, timeout_s, log, library
-        self.last_words = ""
+        self.final_command = ""
         self._resource: MessageBasedResource | None = None
         self._in_step = True
 
@@ -119,11 +119,11 @@ class Link:
         resource, self._resource = self._resource, None
         if resource is None:
             return
-        if self.last_words and not self._in_step:
+        if self.final_command and not self._in_step:
             with suppress(Exception):
-                _within(_PARTING_S, lambda: resource.write(self.last_words))
+                _within(_CLOSING_S, lambda: resource.write(self.final_command))
         with suppress(Exception):
-            _within(_PARTING_S, resource.close)
+            _within(_CLOSING_S, resource.close)
 
     def _connect(self) -> MessageBasedResource:
         wait_ms = math.ceil(1000 * self.timeout_s)

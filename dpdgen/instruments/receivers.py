@@ -3,23 +3,21 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from dpdgen.arrays import Complex
 from dpdgen.errors import InputError
-from dpdgen.instruments.driver import Driver
+from dpdgen.instruments.driver import Dbm, Driver, InstrumentSettings
 from dpdgen.instruments.link import Link
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import power
 
-if TYPE_CHECKING:
-    from dpdgen.instruments.settings import ReceiverSettings
-
-USABLE_SPAN = 0.8  # of the sample rate
+USABLE_SPAN = 0.8  # of the sample rate; analysers sample at 1.25 times their bandwidth
 MARGIN = 1024  # samples beyond whole loops, which alignment uses up
-_ROOT_MILLIWATTS_PER_VOLT = math.sqrt(1000 / 50)
+_ROOT_MILLIWATTS_PER_VOLT = math.sqrt(1000 / 50)  # into 50 ohms
 
 
 class Receiver(Driver, ABC):
@@ -222,3 +220,20 @@ class PnaX(Receiver):
 
 
 RECEIVERS: dict[str, type[Receiver]] = {"pna-x": PnaX, "x-series": XSeries, "fsw": Fsw}
+
+
+class ReceiverSettings(InstrumentSettings):
+    drivers = RECEIVERS
+    loss_from_pa_db: Annotated[float, Field(ge=0, le=120)] = 0.0
+    averages: Annotated[int, Field(ge=1, le=16)] = 2
+    attenuation_db: Annotated[float, Field(ge=0, le=70)] | None = None
+    reference_level_dbm: Dbm | None = None
+    input: Literal["A", "B", "C", "D", "b1", "b2", "b3", "b4"] = "B"
+    channel: Annotated[int, Field(ge=1, le=200)] = 9
+    distortion_channel: Annotated[int, Field(ge=1, le=200)] | None = None
+
+    @model_validator(mode="after")
+    def _channels_differ(self) -> Self:
+        if self.channel == self.distortion_channel:
+            raise ValueError("needs different numbers for channel and distortion_channel")
+        return self

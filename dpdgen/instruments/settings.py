@@ -5,21 +5,20 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
-from pyvisa import rname
 
 from dpdgen.captures.reading import reading
 from dpdgen.errors import InputError
-from dpdgen.instruments.driver import Driver
-from dpdgen.instruments.generators import GENERATORS
-from dpdgen.instruments.receivers import RECEIVERS
+from dpdgen.instruments.driver import ANY_CASE, Dbm, Section
+from dpdgen.instruments.generators import GeneratorSettings
+from dpdgen.instruments.receivers import ReceiverSettings
 from dpdgen.training.options import DEFAULT_FLOPS, MAX_BUDGET, MIN_BUDGET, Kind
 
-MIN_SAMPLES, MAX_SAMPLES = 2048, 1 << 20
-_MAX_BYTES = 1 << 16
+MIN_SAMPLES, MAX_SAMPLES = 2048, 1 << 20  # of a loop; alignment needs over 1,000
+_MAX_BYTES = 1 << 16  # so that a capture named by mistake is not read as text
 _MOST_MODELS = 32
 _UNITS = {
     "hz": "Hz, such as 3.5e9",
@@ -32,84 +31,20 @@ _MEANINGS = {
     "amplifier, negative for a cable, and 0 if there is neither. Both power limits rest on it."
 }
 
-_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-Dbm = Annotated[float, Field(ge=-120, le=60)]
 Rate = Annotated[float, Field(ge=1e4, le=2e10)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
-
-    def _refuse_unless(self, optional: set[str], allowed: tuple[str, ...], owner: str) -> None:
-        if stray := sorted(self.model_fields_set & optional - set(allowed)):
-            raise ValueError(f"has {stray[0]}, which {owner} does not use. Leave it out")
-
-
-class AmplifierSettings(_Section):
+class AmplifierSettings(Section):
     max_input_dbm: Dbm
     max_peak_dbm: Dbm | None = None
     settle_s: Annotated[float, Field(ge=0, le=600)] = 0.1
 
 
-class _InstrumentSettings(_Section):
-    drivers: ClassVar[Mapping[str, type[Driver]]]
-    model: Annotated[str, _ANY_CASE]
-    address: str
-    timeout_s: Annotated[float, Field(ge=0.1, le=900)] = 30.0
-
-    @field_validator("model")
-    @classmethod
-    def _has_a_driver(cls, model: str) -> str:
-        if model not in cls.drivers:
-            raise ValueError(f"must be one of {', '.join(cls.drivers)}, not {model!r}")
-        return model
-
-    @field_validator("address")
-    @classmethod
-    def _is_a_visa_address(cls, address: str) -> str:
-        try:
-            is_instrument = rname.parse_resource_name(address.strip()).resource_class in ("INSTR", "SOCKET")
-        except (ValueError, LookupError):
-            is_instrument = False
-        if not is_instrument:
-            raise ValueError(f"must be a VISA address such as TCPIP::HOST::hislip0::INSTR, not {address!r}")
-        return address.strip()
-
-    @model_validator(mode="after")
-    def _keys_suit_the_model(self) -> Self:
-        special = {key for driver in self.drivers.values() for key in driver.keys}
-        self._refuse_unless(special, self.drivers[self.model].keys, f"the model {self.model}")
-        return self
-
-
-class GeneratorSettings(_InstrumentSettings):
-    drivers = GENERATORS
-    port: Annotated[int, Field(ge=1, le=2)] = 1
-    gain_to_pa_db: Annotated[float, Field(ge=-80, le=80)]
-
-
-class ReceiverSettings(_InstrumentSettings):
-    drivers = RECEIVERS
-    loss_from_pa_db: Annotated[float, Field(ge=0, le=120)] = 0.0
-    averages: Annotated[int, Field(ge=1, le=16)] = 2
-    attenuation_db: Annotated[float, Field(ge=0, le=70)] | None = None
-    reference_level_dbm: Dbm | None = None
-    input: Literal["A", "B", "C", "D", "b1", "b2", "b3", "b4"] = "B"
-    channel: Annotated[int, Field(ge=1, le=200)] = 9
-    distortion_channel: Annotated[int, Field(ge=1, le=200)] | None = None
-
-    @model_validator(mode="after")
-    def _channels_differ(self) -> Self:
-        if self.channel == self.distortion_channel:
-            raise ValueError("needs different numbers for channel and distortion_channel")
-        return self
-
-
-class SignalSettings(_Section):
+class SignalSettings(Section):
     carrier_hz: Annotated[float, Field(ge=1e6, le=2e11)]
     power_dbm: Dbm
-    waveform: Annotated[Literal["qam", "ofdm"], _ANY_CASE] = "qam"
+    waveform: Annotated[Literal["qam", "ofdm"], ANY_CASE] = "qam"
     file: str | None = None
     sample_rate_hz: Rate = 1.28e9
     symbol_rate_hz: Rate = 100e6
@@ -132,9 +67,9 @@ class SignalSettings(_Section):
         return self
 
 
-class LearningSettings(_Section):
-    method: Annotated[Literal["direct", "indirect", "ilc", "none"], _ANY_CASE] = "ilc"
-    model: Annotated[Kind, _ANY_CASE] = "fsnn"
+class LearningSettings(Section):
+    method: Annotated[Literal["direct", "indirect", "ilc", "none"], ANY_CASE] = "ilc"
+    model: Annotated[Kind, ANY_CASE] = "fsnn"
     max_flops: Annotated[
         list[Annotated[int, Field(ge=MIN_BUDGET, le=MAX_BUDGET)]],
         Field(min_length=1, max_length=_MOST_MODELS),
@@ -149,17 +84,17 @@ class LearningSettings(_Section):
         return self
 
 
-class CompareSettings(_Section):
+class CompareSettings(Section):
     models: Annotated[list[str], Field(max_length=_MOST_MODELS), _ONE_OR_MORE] = []
 
 
-class VirtualSettings(_Section):
-    amplifier: Annotated[str, _ANY_CASE] = "wideband"
+class VirtualSettings(Section):
+    amplifier: Annotated[str, ANY_CASE] = "wideband"
     snr_db: Annotated[float, Field(ge=10, le=120)] = 55.0
     frequency_offset_hz: Annotated[float, Field(ge=-1e6, le=1e6)] = 2500.0
 
 
-class BenchSettings(_Section):
+class BenchSettings(Section):
     amplifier: AmplifierSettings
     generator: GeneratorSettings
     receiver: ReceiverSettings

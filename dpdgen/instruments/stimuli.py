@@ -78,9 +78,9 @@ def _thirds(path: Path, signal: SignalSettings) -> list[Waveform]:
     if not _SHORTEST_THIRD <= size <= MAX_SAMPLES:
         raise InputError(f"{path} must hold {3 * _SHORTEST_THIRD:,} to {3 * MAX_SAMPLES:,} samples before it repeats.")
     thirds, overlap = recording.samples[: 3 * size].astype(complex).reshape(3, size), size // 8
-    turn = np.pi / 2 * np.sin(np.linspace(0, np.pi / 2, overlap)) ** 2
+    fade = np.pi / 2 * np.sin(np.linspace(0, np.pi / 2, overlap)) ** 2
     loops = thirds[:, :-overlap].copy()
-    loops[:, :overlap] = thirds[:, :overlap] * np.sin(turn) + thirds[:, -overlap:] * np.cos(turn)
+    loops[:, :overlap] = thirds[:, :overlap] * np.sin(fade) + thirds[:, -overlap:] * np.cos(fade)
     loops = np.roll(loops, -overlap // 2, axis=1)  # the ends of a record count least in its spectrum
     for spectrum in (channel_spectrum(loop, channel) for loop in loops):
         if spectrum.band_power(*channel.edges_hz) <= _LEAST_INSIDE * spectrum.band_power(-math.inf, math.inf):

@@ -16,7 +16,7 @@ _MAIN_LOBE_BINS = math.hypot(1, _KAISER_BETA / math.pi)  # from the window's cen
 _BINS_PER_CARRIER = 128  # the window's main lobe then fits in a guard band of 3.5% of a carrier
 _FLOOR_SHARE = 0.1  # 10 dB below, the floor moves a figure by at most 0.4 dB
 LOWEST_ACLR_DB = -100.0  # the window's side lobes leak some 20 dB less than this
-_SAMPLES_PER_BLOCK = 1 << 20
+_SAMPLES_PER_BLOCK = 1 << 20  # 16 MB of segments at a time
 
 
 class Aclr(NamedTuple):

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import fft, signal
 
-from dpdgen.arrays import Complex
+from dpdgen.arrays import TINY, Complex
 
 _STEPS = 4  # in a sample; a peak between two of them loses under 3% even at half the sample rate's width
-_MOST_BEATS = 12
+_MOST_BEATS = 12  # the highest peaks that are refined, to bound the time
 
 
 def shifted(loop: Complex, samples: float) -> Complex:
@@ -21,19 +21,19 @@ def delay_between(late: Complex, early: Complex) -> float:
     """
     cross = fft.fft(late) * np.conj(fft.fft(early))
     size = _STEPS * len(cross)
-    likeness = fft.fftshift(np.abs(fft.ifft(fft.fftshift(cross), size)))
-    peaks = np.union1d(signal.find_peaks(likeness, 0.97 * likeness.max())[0], likeness.argmax())
-    before, at, after = (likeness.take(peaks + step, mode="wrap") for step in (-1, 0, 1))
-    tops = at + (after - before) ** 2 / np.maximum(8 * (2 * at - before - after), 1e-300)  # of a parabola
+    correlation = fft.fftshift(np.abs(fft.ifft(fft.fftshift(cross), size)))
+    peaks = np.union1d(signal.find_peaks(correlation, 0.97 * correlation.max())[0], correlation.argmax())
+    before, at, after = (correlation.take(peaks + step, mode="wrap") for step in (-1, 0, 1))
+    tops = at + (after - before) ** 2 / np.maximum(8 * (2 * at - before - after), TINY)  # of a parabola
     return max(_top(cross, (peak - size // 2) / _STEPS) for peak in peaks[np.argsort(-tops)[:_MOST_BEATS]])[1]
 
 
 def _top(cross: Complex, delay: float) -> tuple[float, float]:
     """The height and place of the peak near `delay`, by Newton's method on the correlation's squared magnitude."""
-    turn = 2j * np.pi * fft.fftfreq(len(cross))
+    j_omega = 2j * np.pi * fft.fftfreq(len(cross))
     for _ in range(8):
-        terms = cross * np.exp(turn * delay)
-        value, slope, bend = terms.sum(), terms @ turn, terms @ turn**2
+        terms = cross * np.exp(j_omega * delay)
+        value, slope, bend = terms.sum(), terms @ j_omega, terms @ j_omega**2
         rise = (slope * value.conjugate()).real
         curvature = (bend * value.conjugate()).real + abs(slope) ** 2
         move = float(np.clip(-rise / curvature, -0.3, 0.3) if curvature < 0 else 0.3 * np.sign(rise))

@@ -13,7 +13,7 @@ from dpdgen.signals.metrics import papr_db, power
 
 _OCCUPANCY = 0.9  # of an OFDM carrier, as in LTE; the rest is its guard band
 _GUARD = 0.05  # between the occupied bands of neighbouring QAM channels, in symbol rates
-_SUBCARRIERS = 300  # in each carrier
+_SUBCARRIERS = 300  # in each carrier, as in 5 MHz of LTE
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def ofdm(
         return np.asarray(np.any([np.abs(frequency - centre) <= occupied_hz / 2 for centre in centres], axis=0))
 
     size = min(samples, fft.next_fast_len(math.ceil(_SUBCARRIERS * sample_rate_hz / occupied_hz)))
-    prefix = size // 14
+    prefix = size // 14  # LTE's normal cyclic prefix
     grid = np.zeros((math.ceil(samples / (size + prefix)), size), complex)
     used = active(size)
     grid[:, used] = _symbols(np.random.default_rng(seed), order, len(grid) * used.sum()).reshape(len(grid), -1)

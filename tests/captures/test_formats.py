@@ -1,3 +1,4 @@
+import io
 import json
 import struct
 import zipfile
@@ -115,6 +116,19 @@ def test_sigmf_skips_headers_and_trailers_and_checks_its_digest(tmp_path):
     meta.write_bytes(sigmf_meta("ci16_le", captures, sha512="00", **stated))
     with pytest.raises(InputError, match="SHA-512"):
         read_waveform(meta)
+
+
+@pytest.mark.parametrize(
+    ("datatype", "stored", "middle"), [("ci32_le", "<i4", 0), ("cu32_be", ">u4", 2**31), ("cf64_le", "<f8", 0)]
+)
+@pytest.mark.parametrize("suffix", [".sigmf-meta", ".sigmf"])
+def test_sigmf_keeps_all_32_bits_of_a_count(datatype, stored, middle, suffix, tmp_path):
+    counts = X * 65535 + 1
+    recording = sigmf.SigMFFile(global_info={"core:datatype": datatype, "core:sample_rate": RATE})
+    recording.set_data_file(data_buffer=io.BytesIO(parts(counts + middle * (1 + 1j), stored).tobytes()))
+    recording.add_capture(0)
+    recording.tofile(tmp_path / f"a{suffix}")
+    assert np.array_equal(read_waveform(tmp_path / f"a{suffix}").samples, counts)
 
 
 def test_raw_files_need_their_type_and_a_whole_number_of_samples(tmp_path):

@@ -121,7 +121,7 @@ def test_a_plain_and_a_predistorted_capture_join_but_normalised_inputs_do_not(na
     capture = joined(u, u)
     said = " ".join(note for note in capture.corrections if note.startswith("Capture 2"))
     delay, turn, scale = (
-        float(re.search(rf"{words} (\S+)", said)[1]) for words in ("delay of", "Turned.*?by", "Scaled.*?by")
+        float(re.search(rf"{words} (\S+)", said)[1]) for words in ("delay of", "Shifted.*?by", "Scaled.*?by")
     )
     assert delay - capture.delay_samples == pytest.approx(40.4, abs=0.02)
     assert (turn, scale) == (pytest.approx(-90, abs=0.5), pytest.approx(6.02, abs=0.1))

@@ -6,7 +6,7 @@ from virtual_benches import GAIN_DB, PAIRS, POWER_DBM, assert_safe, bench_of, ov
 
 from dpdgen.errors import CheckError, InputError
 from dpdgen.instruments.bench import aligned_loop
-from dpdgen.instruments.journal import Raw
+from dpdgen.instruments.journal import Acquisition
 from dpdgen.instruments.link import InstrumentError
 from dpdgen.instruments.receivers import MARGIN
 from dpdgen.instruments.virtual.scpi import served
@@ -57,7 +57,7 @@ def test_the_analogue_gain_is_the_same_for_every_waveform(pair, tmp_path):
 def test_a_loop_with_a_silent_end_is_found_wherever_the_record_starts(delay):
     played = qam(6000).samples * np.convolve(np.abs(np.arange(6000) - 2000) < 1800, np.hanning(201) / 100, "same")
     record = np.resize(shifted(played, delay), 6000 + MARGIN) + noise(1, 60, 6000 + MARGIN, np.random.default_rng(0))
-    assert nmse_db(aligned_loop(played, Raw(record, 1.0, {}), 1.0)[0], played) < -45
+    assert nmse_db(aligned_loop(played, Acquisition(record, 1.0, {}), 1.0)[0], played) < -45
 
 
 def test_learning_control_runs_against_the_bench(tmp_path):

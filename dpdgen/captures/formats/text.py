@@ -68,14 +68,14 @@ def read_text(path: Path) -> Contents:
 
 
 def _values(chunk: pd.DataFrame, layout: Layout) -> list[NDArray[Any]]:
-    """The columns that hold values. Words in any other are notes, but a number there shows a damaged row."""
-    values = chunk.apply(_parsed)
+    """The columns that hold values. A number outside them and the notes shows a damaged row."""
+    values = chunk.drop(columns=list(layout.notes)).apply(_parsed)
     incomplete = chunk[values[list(layout.names)].isna().all(axis=1)]
     is_blank = incomplete.astype("string").fillna("").map(str.strip).eq("").all(axis=1)
     values = values.drop(incomplete.index[is_blank])
     for position, column in values.items():
         is_wrong = ~np.isfinite(column) if position in layout.names else column.notna()
-        if is_wrong.any() and (position in layout.names or position not in layout.headed):
+        if is_wrong.any():
             row = is_wrong.idxmax()
             cell = chunk.at[row, position]
             found = "a value is missing" if pd.isna(cell) else f"{str(cell)[:40]!r} is not a finite number"

@@ -11,7 +11,8 @@ from dpdgen.captures.limits import MAX_COLUMNS
 from dpdgen.errors import InputError
 
 BLANKS = " "
-_SEPARATORS = (";", "\t", "|", ",", BLANKS)
+_SEPARATORS = (";", "\t", "|", ",", BLANKS)  # the first wins a tie, since commas and blanks also occur within values
+_SAMPLE_ROWS = 100  # the last lines that were read, which lie below any header
 _WORDS = re.compile(r"(?![eij])[^\W\d]|\d[:/]\d|\d-\d+-\d", re.IGNORECASE)  # or a date or time
 _FULL_SHARE = 0.75  # %g gives nine values in ten their full length; the shortest exact spelling, under half
 _SPELLINGS = {",": ".", "\N{MINUS SIGN}": "-", " +": "+", "+ ": "+", " -": "-", "- ": "-", "+-": "-"}
@@ -25,7 +26,7 @@ class Layout(NamedTuple):
     width: int  # fields in a row, empty ones included
     first_row: int  # lines before the first sample
     names: dict[int, str]  # of the columns that hold values, by position; "[k]" where the file gives none
-    headed: set[int]  # positions of all columns that have a heading
+    notes: set[int]  # positions of the other columns that have a heading, or words in the first row
     settings: dict[str, float]  # from `name, value` lines above the table
 
 
@@ -33,7 +34,8 @@ def numbers(cells: list[str]) -> list[complex | None]:
     """Real or `a+bi` values with either decimal mark. They are respelt as one text, which is many times quicker."""
     text = "\0".join(cells).lower()
     for spelt, meant in _SPELLINGS.items():
-        text = text.replace(spelt, meant)
+        while all(character in text for character in spelt) and spelt in text:  # one character is quick to find
+            text = text.replace(spelt, meant)
     text = re.sub(r"j(?<![\d.]j)", "?", text)  # a lone I is a heading, not the imaginary unit
     text = re.sub(r"\([^j\0]*+(?!j)", "?", text)  # brackets round a real value are an accountant's minus
     return [_complex(cell) for cell in text.split("\0")[: len(cells)]]
@@ -50,9 +52,9 @@ def find_layout(lines: list[str]) -> Layout:
     titles = {plain(re.split(r"[,;\t]", line)[0]) for line in lines}
     if "data" in titles and titles & {"startfrequency", "rbw"}:
         raise InputError("it is a spectrum trace, which has no phase. Export I/Q data instead.")
-    separator = max(_SEPARATORS, key=lambda separator: _score(lines[-100:], separator))
+    separator = max(_SEPARATORS, key=lambda separator: _score(lines[-_SAMPLE_ROWS:], separator))
     rows = [_fields(line, separator) for line in lines]
-    filled, count = _commonest_row(rows[-100:])
+    filled, count = _commonest_row(rows[-_SAMPLE_ROWS:])
     if not count:
         raise InputError(
             "no rows of numbers were found. It must be UTF-8 text with I and Q columns or a+bi values, "
@@ -78,8 +80,8 @@ def find_layout(lines: list[str]) -> Layout:
         names[position] = f"{name}[{order}]" if not name or name in names.values() else name
     decimal = "," if any("," in field for field in values) else "."
     width = filled[-1] + 1 if separator == BLANKS else max(line.count(separator) for line in lines[first:]) + 1
-    headed = {position for position, name in enumerate(header) if name}
-    return Layout(separator, decimal, min(width, MAX_COLUMNS), first, names, headed, settings)
+    notes = {position for row in (header, rows[first]) for position, field in enumerate(row) if field} - set(filled)
+    return Layout(separator, decimal, min(width, MAX_COLUMNS), first, names, notes, settings)
 
 
 def _fields(line: str, separator: str) -> list[str]:

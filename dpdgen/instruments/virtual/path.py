@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from dpdgen.arrays import Complex
-from dpdgen.captures.interpolation import HALF_WIDTH, resampled, turned
+from dpdgen.captures.interpolation import HALF_WIDTH, frequency_shifted, resampled
 from dpdgen.instruments.settings import VirtualSettings
 from dpdgen.instruments.virtual.generators import Emission, VirtualGenerator
 from dpdgen.signals.simulated import looped, noise, simulated_amplifier
@@ -47,4 +47,4 @@ class SignalPath:
         step = emission.sample_rate_hz / rate_hz
         start = HALF_WIDTH * max(step, 1) + self._rng.uniform(0, len(loop))
         record = resampled(np.resize(loop, math.ceil(2 * start + step * count)), start, step, count)
-        return np.asarray(turned(record, offset_hz / rate_hz) * np.exp(2j * np.pi * self._rng.random()))
+        return np.asarray(frequency_shifted(record, offset_hz / rate_hz) * np.exp(2j * np.pi * self._rng.random()))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from dpdgen.arrays import Complex, Real
-from dpdgen.instruments.settings import ReceiverSettings
+from dpdgen.instruments.receivers import ReceiverSettings
 from dpdgen.instruments.virtual.path import SignalPath
 from dpdgen.instruments.virtual.scpi import CONFLICT, ILLEGAL_VALUE, STALE, Instrument, Reply, ScpiError, unquoted
 from dpdgen.signals.metrics import decibels, papr_db, power_db

@@ -1,0 +1,12 @@
+"""lint-imports orders the packages. This orders every module."""
+
+from graphlib import TopologicalSorter
+
+import grimp
+
+
+def test_no_module_imports_itself_through_others():
+    graph = grimp.build_graph("dpdgen", cache_dir=None)  # with imports in functions and under TYPE_CHECKING
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    order = list(TopologicalSorter(imports).static_order())  # its CycleError names the modules
+    assert order.index("dpdgen.instruments.receivers") < order.index("dpdgen.instruments.settings")
