@@ -2,7 +2,7 @@
 
 from dpdgen.models import graph as g
 
-_ENTRY_BITS = 31
+_ENTRY_BITS = 31  # so that a pair fits a signed 32-bit word
 
 
 def _pairs(graph: g.Graph) -> dict[int, int]:

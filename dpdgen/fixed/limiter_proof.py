@@ -22,7 +22,7 @@ from dpdgen.models import graph as g
 Bounds = tuple[Integers, Integers]
 
 _PIECES = 16  # of an interval that is too wide to decide; more make fewer rounds, and each round slower
-_MOST_WORK = 30_000_000  # intervals times nodes, about a second; a real limiter takes under a fiftieth of it
+_MOST_WORK = 10_000_000  # intervals times nodes; the lowering's limiter takes under a tenth of it
 
 
 class _Output(NamedTuple):
@@ -56,10 +56,9 @@ def _power(graph: g.Graph, i: _Output, q: _Output) -> tuple[int, tuple[int, ...]
     """The node that adds the squares of the two signals, and their weights in it."""
     squares = [(g.Multiply(), (output.signal, output.signal)) for output in (i, q)]
     for index, node in reversed(list(enumerate(graph.nodes))):
-        is_sum = isinstance(op := node.op, g.Dot) and min(op.weights) > 0 and not op.bias
-        if is_sum and [(graph.nodes[arg].op, graph.nodes[arg].args) for arg in node.args] == squares:
-            assert isinstance(op, g.Dot)
-            return index, op.weights
+        terms = [(graph.nodes[arg].op, graph.nodes[arg].args) for arg in node.args]
+        if terms == squares and isinstance(node.op, g.Dot) and min(node.op.weights) > 0 and not node.op.bias:
+            return index, node.op.weights
     raise ValueError("its limiter does not measure the power of its output")
 
 
@@ -91,24 +90,24 @@ def prove_limit(graph: g.Graph, limit: int, register: int | None = None) -> None
                 raise ValueError("its limiter's gain depends on more than the power of its output")
             needed.update(node.args)
     order = sorted(needed - {power})
+    scales = np.array([output.scale for output in outputs]) / np.sqrt(weights)
     room = (limit - math.hypot(*(output.error for output in outputs))) * (1 - 1e-12)  # for the floats below
 
+    # Cut the range of the power into ever finer intervals, until each is shown to be safe.
     low, high, work = np.array([graph.nodes[power].low]), np.array([graph.nodes[power].high]), 0
     while len(low):
-        if (work := work + len(low) * (len(order) + 1)) > _MOST_WORK:
-            raise ValueError(f"its output cannot be proven to stay within its limit of {limit} steps")
         bounds = {power: (low, high)}
         for index in order:
             node = graph.nodes[index]
             bounds[index] = _bounds(node, [bounds[arg] for arg in node.args], len(low))
-        gains = [
-            np.abs(bounds[output.gain]).max(axis=0) * output.scale / math.sqrt(weight)
-            for output, weight in zip(outputs, weights, strict=True)
-        ]
-        is_open = np.sqrt(high) * np.maximum(*gains) > room
-        low, high = low[is_open], high[is_open]
-        if (low == high).any():
+        gains = np.array([bounds[output.gain] for output in outputs]) * scales[:, None, None]
+        is_open = np.sqrt(high) * np.abs(gains).max(axis=(0, 1)) > room
+        least = np.abs(np.clip(0, gains[:, 0], gains[:, 1])).max(axis=0)
+        if (np.sqrt(low) * least > room).any():  # at the latest, when an open interval is down to one value
             raise ValueError(f"its output could pass its limit of {limit} steps")
+        low, high = low[is_open], high[is_open]
+        if (work := work + _PIECES * len(low) * (len(order) + 1)) > _MOST_WORK:
+            raise ValueError(f"its output cannot be proven to stay within its limit of {limit} steps")
         size = ((high - low) // _PIECES + 1)[:, None]
         starts = low[:, None] + size * np.arange(_PIECES)
         inside = starts <= high[:, None]

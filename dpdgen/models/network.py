@@ -13,7 +13,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import AliasChoices, Field
 
-from dpdgen.features.feature import Factor, Feature, feature_name
+from dpdgen.features.feature import Feature, feature_name
 
 Activation: TypeAlias = Literal["relu", "tanh", "sigmoid"]
 Basis: TypeAlias = Literal["tap", "image", "phase", "one"]
@@ -49,7 +49,8 @@ class Head:
 
     @property
     def name(self) -> str:
-        tap = Factor("i", self.delay).name[1:] if self.basis in ("tap", "image") else ""
+        when = f"_d{self.delay}" if self.delay >= 0 else f"_a{-self.delay}"
+        tap = when if self.basis in ("tap", "image") else ""
         power = f"_env{self.power}" if self.power else ""
         return f"gain_{self.basis}{tap}{power}_{'im' if self.imaginary else 're'}"
 

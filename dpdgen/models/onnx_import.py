@@ -18,6 +18,7 @@ from dpdgen.arrays import Real
 from dpdgen.errors import InputError
 from dpdgen.models.network import Activation, Neuron
 
+# Far above any network that fits an FPGA. They bound the time and memory that reading a file can take.
 MAX_NEURONS = 512
 MAX_OPERATORS = 1000
 MAX_WIDTH = 2048

@@ -107,7 +107,8 @@ class Wiring:
         else:
             i = self.factor(Factor("phase_re", 0, factor.power - 1))
             q = self.factor(Factor("phase_im", 0, factor.power - 1))
-        terms = [(1, i, cos), (1, q, sin)] if factor.kind.endswith("re") else [(1, q, cos), (-1, i, sin)]
+        is_real = factor.kind in ("re", "phase_re")
+        terms = [(1, i, cos), (1, q, sin)] if is_real else [(1, q, cos), (-1, i, sin)]
         return self.cross(terms, factor.name, "rotation", self.peak)
 
     def feature(self, feature: Feature) -> int:

@@ -9,9 +9,9 @@ from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import least_squares_gain
 from dpdgen.signals.waveforms import root_raised_cosine
 
-_MOST_SYMBOLS, _FEWEST_SYMBOLS = 700, 100
+_MOST_SYMBOLS, _FEWEST_SYMBOLS = 700, 100  # more would blot the plot, and fewer could fit a grid by chance
 _EDGE_SYMBOLS = 8  # at either end the matched filter lacks samples
-_ROLL_OFFS = (0.15, 0.25, 0.35, 0.5)
+_ROLL_OFFS = (0.15, 0.25, 0.35, 0.5)  # the usual ones; one in between is near enough to its neighbour
 _CLUSTERED = 0.2  # rms distance from the grid, in grid spacings; a signal without symbols gives 0.29
 
 

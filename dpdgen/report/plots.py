@@ -20,7 +20,7 @@ from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import channel_spectrum, least_squares_gain, power
 
 _WANTED, _WITHOUT, _BACKED_OFF, _WITH = "#8a94a0", "#d1603d", "#7a4a2b", "#1b6ca8"
-_MOST_POINTS = 4000
+_MOST_POINTS = 4000  # in a scatter plot; more only darken it, and slow the report
 STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#8a94a0",
     "axes.grid": True,
@@ -153,7 +153,7 @@ def _feature_map(model: Predistorter) -> Plot:
     axes = _axes("delay (samples; negative looks ahead)", "order")
     envelopes, taps = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
     for feature in model.network.features:
-        order = sum(factor.power for factor in feature if not factor.kind.startswith("phase"))
+        order = sum(factor.power for factor in feature if factor.kind not in ("phase_re", "phase_im"))
         for factor in feature:
             (envelopes if factor.kind == "env" else taps)[factor.delay, order] += 1
     bases = Counter((head.delay, 1 + head.power) for head in model.network.heads if head.basis in ("tap", "image"))

@@ -15,7 +15,7 @@ from dpdgen.resources.logic import logic
 from dpdgen.resources.usage import Usage
 from dpdgen.resources.wires import Reads
 
-_SHORTEST_SHIFT_LUT, _LONGEST_SHIFT_LUT = 3, 32
+_SHORTEST_SHIFT_LUT, _LONGEST_SHIFT_LUT = 3, 32  # stages that synthesis turns into one shift-register LUT
 # Fitted to Yosys on whole designs around random networks.
 _LUTS_PER_READ_BIT, _LUTS_FOR_THE_BUS, _LUTS_FOR_THE_COUNT = 1.03, 90, 130
 

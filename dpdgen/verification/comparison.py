@@ -21,7 +21,7 @@ from dpdgen.verification.simulators import Case, Load, Simulator, simulate
 from dpdgen.verification.stream import Stream
 
 _WORTH_OPTIMISING = 200_000  # samples; below it the HLS source takes longer to optimise than to run
-_LONGEST_COUNTED = 20_000  # samples in a case whose count of limited samples is checked
+_LONGEST_COUNTED = 20_000  # samples; counting the limited ones runs the graph again, which would slow a long case
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,7 @@ from dpdgen.errors import CheckError
 from dpdgen.tools import require, run_tool
 from dpdgen.verification.stream import Stream
 
-_COMPILE_SECONDS = 1800
+_COMPILE_SECONDS = 1800  # only to end a compiler that hangs; the largest models take minutes
 
 
 def vendor_headers() -> Path | None:

@@ -11,7 +11,7 @@ from dpdgen.verification.reference import OnnxStream
 from dpdgen.verification.stream import Stream
 
 _SAME_DB = -80.0  # single-precision rounding lies below this
-_CLOSE_DB = -40.0
+_CLOSE_DB = -40.0  # 1% of the amplitude; a wrong sign, delay or scale in the lowering gives more
 _FINEST_DB = -65.0  # word lengths stop growing where the noise of the 16-bit samples takes over
 _SLACK_DB = 6.0  # this error covers the whole span, and a model's figures only one channel each
 

@@ -15,10 +15,10 @@ from dpdgen.assets import TEST_BENCHES
 from dpdgen.errors import CheckError, InputError
 from dpdgen.progress import step
 from dpdgen.tools import require_simulator, run_tool, work_folder
+from dpdgen.verification.stream import WIDEST_BEAT
 
 Simulator: TypeAlias = Literal["icarus", "verilator"]
 
-_WIDEST_BEAT = 8
 # The bench counts clock cycles. Only a loop inside one cycle needs the wall clock to end it.
 _SECONDS_TO_BUILD, _SECONDS_PER_SAMPLE = 900.0, 0.02
 
@@ -31,8 +31,8 @@ class Load:
     image: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        if self.sample % _WIDEST_BEAT:
-            raise ValueError(f"banks swap between beats, so a load's sample is a multiple of {_WIDEST_BEAT}")
+        if self.sample % WIDEST_BEAT:
+            raise ValueError(f"banks swap between beats, so a load's sample is a multiple of {WIDEST_BEAT}")
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Case:
     limited: int | None = None
 
     def __post_init__(self) -> None:
-        if self.limited is not None and len(self.samples) % _WIDEST_BEAT:
-            raise ValueError(f"a case that counts limited samples has a multiple of {_WIDEST_BEAT} samples")
+        if self.limited is not None and len(self.samples) % WIDEST_BEAT:
+            raise ValueError(f"a case that counts limited samples has a multiple of {WIDEST_BEAT} samples")
 
 
 def _as_hex(samples: Integers) -> str:

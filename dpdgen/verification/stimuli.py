@@ -7,9 +7,8 @@ from dpdgen.arrays import Integers
 from dpdgen.fixed.engine import to_samples
 from dpdgen.models.graph import SAMPLE_MAX, SAMPLE_MIN, Graph
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.verification.stream import Stream
+from dpdgen.verification.stream import WIDEST_BEAT, Stream
 
-_WIDEST_BEAT = 8
 _LONGEST_SPECIAL = 2048  # longer runs go to the capture and to random samples
 _CORNERS = (SAMPLE_MIN, SAMPLE_MIN + 1, -1, 0, 1, SAMPLE_MAX)
 
@@ -20,7 +19,7 @@ def wanted_samples(model: Predistorter) -> Integers:
 
 
 def _whole_beats(samples: float) -> int:
-    return int(np.ceil(samples / _WIDEST_BEAT)) * _WIDEST_BEAT
+    return int(np.ceil(samples / WIDEST_BEAT)) * WIDEST_BEAT
 
 
 def _as_samples(values: ArrayLike) -> Integers:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from dpdgen.arrays import Integers
+from dpdgen.backends.hardware import LANES
+
+WIDEST_BEAT = max(LANES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 import io
 import json
+import re
 import zipfile
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,8 +12,13 @@ import dpdgen
 from dpdgen.modelfile.file import FORMAT_VERSION, MAX_MEMBER_BYTES, model_bytes
 
 
+@cache
+def whole_file():
+    return model_bytes(handmade_model())
+
+
 def rewritten(path, change=lambda document: None, **members):
-    with zipfile.ZipFile(io.BytesIO(model_bytes(handmade_model()))) as source:
+    with zipfile.ZipFile(io.BytesIO(whole_file())) as source:
         document = json.loads(source.read("model.json"))
         change(document)
         members = (
@@ -21,6 +28,13 @@ def rewritten(path, change=lambda document: None, **members):
         for name, content in members.items():
             archive.writestr(name, content)
     return path
+
+
+def with_edited_graph(path, member, pattern, replacement):
+    """The last match is replaced, since the limiter comes last."""
+    text = zipfile.ZipFile(io.BytesIO(whole_file())).read(member).decode()
+    *_, found = re.finditer(pattern, text)
+    return rewritten(path, **{member: text[: found.start()] + found.expand(replacement) + text[found.end() :]})
 
 
 def places(node):
@@ -73,12 +87,65 @@ def test_damaged_bytes_are_refused_or_change_nothing(tmp_path):
     assert refused > 250
 
 
+@pytest.mark.parametrize("member", ["fixed.graph", "reloadable.graph"])
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "message"),
+    [
+        (r"Saturate\(low=0, high=4096\)", "Saturate(low=4096, high=4096)", "could pass its limit of 29491 steps"),
+        (r"(Table\(values=\((?:\d{5}, ){40})\d+", r"\g<1>25000", "could pass its limit"),
+        (r"ShiftRight\(bits=12,", "ShiftRight(bits=11,", "could pass its limit"),
+        (r"Saturate\(low=-32768,", "Saturate(low=32000,", "does not come from a limiter"),
+        (
+            r"(Multiply\(\), \(\d+, \d+\)\), \(Dot\(weights=\(1, )1",
+            r"\g<1>-1",
+            "does not measure the power|cannot take",
+        ),
+        (r"Multiply\(\), \(\d+,", "Multiply(), (0,", "does not measure the power"),
+        (r"LowBits\(bits=\d+", "LowBits(bits=True", "impossible bits"),
+        (r"LowBits\(bits=\d+", "LowBits(bits=4000000000", "impossible bits"),
+        (r"LowBits\(", "Exec(", "unknown operation"),
+        (r"Delay\(samples=\d+", "Delay(samples=9000", "looks back more than"),
+        (r"Table\(values=\(0, ", "Table(values=(", "Table cannot take"),
+        (r"BitLength\(\), \(\d+", "BitLength(), (-1", "does not follow from the nodes before it"),
+        (r"\], \(\d+, (\d+)\)", r"], (\1, \1)", "repeated, unused or out of place"),
+    ],
+)
+def test_an_edited_graph_is_refused(member, pattern, replacement, message, tmp_path):
+    with pytest.raises(dpdgen.InputError, match=message):
+        dpdgen.load(with_edited_graph(tmp_path / "model.dpd", member, pattern, replacement))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda document: document.update(limit=29400), "could pass its limit of 29400 steps"),
+        (lambda document: document.update(limit=None), "states no value"),
+        (lambda document: document["nodes"].update(limit_register=None), "depends on more than the power"),
+        (lambda document: document["nodes"]["fixed"][5].__setitem__(0, "a; b"), "nodes.fixed.5.0"),
+        (lambda document: document["nodes"]["reloadable"][5].__setitem__(1, "../clamp"), "nodes.reloadable.5.1"),
+        (lambda document: document["nodes"]["fixed"][5].__setitem__(1, "clamp\n"), "nodes.fixed.5.1"),
+    ],
+)
+def test_a_description_that_belies_its_graphs_is_refused(change, message, tmp_path):
+    with pytest.raises(dpdgen.InputError, match=message):
+        dpdgen.load(rewritten(tmp_path / "model.dpd", change))
+
+
+def test_a_limit_register_that_cannot_go_down_to_the_limit_is_refused(tmp_path):
+    edit = r"Parameter\(value=4096, low=4096", "Parameter(value=32000, low=32000"
+    with pytest.raises(dpdgen.InputError, match="could pass its limit"):
+        dpdgen.load(with_edited_graph(tmp_path / "model.dpd", "reloadable.graph", *edit))
+
+
 def test_an_edited_document_is_refused_or_stays_within_its_limit(tmp_path):
     rng, outcomes = np.random.default_rng(1), set()
     values = [None, -1, 0, 40, 10**30, 1e300, -1e300, "text", [], {}]
 
     def edit(document):
-        node, key = (found := list(places(document)))[rng.integers(len(found))]
+        # The nodes' names would take most of the draws.
+        part = document if rng.random() < 0.2 else {key: document[key] for key in document if key != "nodes"}
+        node, key = (found := list(places(part)))[rng.integers(len(found))]
+        node = document if node is part else node
         node[key] = values[rng.integers(len(values))]
 
     for _ in range(300):

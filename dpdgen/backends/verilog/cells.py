@@ -7,7 +7,7 @@ from dpdgen.models import graph as g
 
 Range: TypeAlias = tuple[int, int]
 
-# A table with more entries than this goes into block RAM.
+# Four LUTs and the multiplexers of one slice hold this many entries of a bit. A larger table goes into block RAM.
 LARGEST_LOGIC_TABLE = 256
 
 

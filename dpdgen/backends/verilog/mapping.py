@@ -24,7 +24,8 @@ from dpdgen.backends.verilog.products import Multipliers, Product
 from dpdgen.backends.verilog.sums import find_sums, simplify
 from dpdgen.models import graph as g
 
-# A sum in logic enters a DSP chain at its start, which saves an adder, if the chain waits no longer for it.
+# A sum in logic enters a DSP chain at its start, which saves an adder, if the chain waits no more cycles for it
+# than this. A longer wait costs about as much in registers for the operands as the adder would.
 _WAIT_FOR_LOGIC = 8
 
 
