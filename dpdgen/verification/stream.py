@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from dpdgen.arrays import Integers
-from dpdgen.backends.hardware import LANES
 
-WIDEST_BEAT = max(LANES)
+WIDEST_BEAT = 8  # samples; the most lanes that a design can have
 
 
 @dataclass(frozen=True, eq=False)
