@@ -55,6 +55,17 @@ def test_format_1_gives_its_old_samples_and_ids_also_when_saved_again(name, tmp_
     )
 
 
+def test_format_2_gives_its_old_samples_and_ids():
+    folder = TESTS / "fixtures/format2"
+    expected = json.loads((folder / "expected.json").read_text())
+    assert {path.stem: behaviour(dpdgen.load(path)) for path in folder.glob("*.dpd")} == expected
+
+
+def test_a_stored_refit_verifies_with_fixed_coefficients(tmp_path):
+    design = dpdgen.generate(TESTS / "fixtures/format2/tables_refit.dpd", tmp_path / "design")
+    assert dpdgen.verify(design.folder, samples=500).passed
+
+
 def test_the_design_id_is_the_hash_of_the_stored_bytes(tmp_path):
     model = saved(handmade_model(), tmp_path / "model.dpd")
     for member, reloadable in (("fixed.graph", False), ("reloadable.graph", True)):
@@ -77,7 +88,6 @@ def test_other_guard_bits_and_names_change_new_models_only(tmp_path):
         path.write_text(text.replace('f"gain_{', 'f"head_{').replace('"in_power"', '"power"') if is_live else text)
     for path in (OLD / "tables.dpd", OLD / "two_layers.dpd", *TESTS.glob("fixtures/format2/*.dpd")):
         shutil.copy(path, tmp_path)
-    dpdgen.save(handmade_model("tabulated"), tmp_path / "new.dpd")
     program = (
         "import json, test_stored_graphs as t; from dpdgen.models.graph import DropBits;"
         "print(json.dumps(t.stored_and_new('.')))"
