@@ -73,7 +73,7 @@ def test_the_dsp_budget_holds_for_all_lanes_together(coefficients, lanes, budget
 
 def test_what_cannot_be_synthesised_gets_one_message(echo):
     folder, _ = echo
-    with pytest.raises(InputError, match="Choose xc7, xcup or ecp5"):
+    with pytest.raises(InputError, match="one of xc7, xcup, ecp5"):
         synth(folder, "ice40")
     with pytest.raises(InputError, match="Give a folder that `dpdgen generate` made"):
         synth(folder / "rtl")
