@@ -48,7 +48,9 @@ class WordLengths:
         self.peaks = np.zeros(len(flow.steps))
         for block in np.array_split(signal, math.ceil(len(signal) / _BLOCK)):
             self.peaks = np.maximum(self.peaks, [np.abs(values).max() for values in trace(flow, block)])
-        self.gains = _noise_gains(flow, probe, self.steps)
+        gains = _noise_gains(flow, probe, self.steps)
+        # A neuron that sleeps all through the probe may wake on other samples, so it gets a typical word.
+        self.gains = np.where(gains > 0, gains, np.median(gains))
         self.quiet_gains = _noise_gains(flow, probe * _QUIET, self.steps) if quiet else 0 * self.gains
 
     def formats(self, noise: float) -> tuple[Format, ...]:

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from random_networks import model_around, random_network
 
+from dpdgen.features.feature import Factor
 from dpdgen.fixed.engine import evaluate_fixed, graph_of
 from dpdgen.fixed.interpreter import interpret
 from dpdgen.models.evaluation import evaluate
-from dpdgen.models.network import BIAS, Head, Network
+from dpdgen.models.network import BIAS, Head, Network, Neuron
 from dpdgen.signals.metrics import nmse_db
 from dpdgen.signals.waveforms import ofdm
 from dpdgen.training.quantisation import quantise_to_match
@@ -39,6 +40,15 @@ def magnitudes(samples):
 def test_fixed_point_follows_float_on_another_waveform(seed):
     model, x = quantised(seed), ofdm(4096, seed=seed).samples
     assert nmse_db(evaluate_fixed(model, x), evaluate(model, x)) < -45
+
+
+def test_a_neuron_that_sleeps_near_the_highest_peak_gets_enough_bits():
+    x = np.concatenate([np.linspace(0.6, 1, 4096), np.linspace(0.95, 0.6, 4096), np.linspace(0.6, 0.05, 4096)]) + 0j
+    middling, envelope, power = Neuron(1, 0, "relu"), (Factor("env"),), (Factor("env", power=2),)
+    drive = {(middling, BIAS): -0.75, (middling, envelope): 4.0, (middling, power): -5.0}  # from 0.3 to 0.5
+    network = Network(drive | {(Head("tap"), middling): 2.0})
+    model = quantise_to_match(model_around(network), x, -65)
+    assert nmse_db(evaluate_fixed(model, x), evaluate(model, x)) < -65
 
 
 @MODES
