@@ -25,6 +25,7 @@ _SLIGHT = 0.005  # radians RMS; amplifiers do this much themselves, so it stays 
 _TIME_CONSTANTS = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)  # samples; two neighbours imitate any between
 _USUAL_MEMORY = 0.03  # the gain's change with the mean power; at this scale, the fit's ridge keeps to such changes
 _MOST_MEMORY = 0.08  # RMS change of the gain; 0.7 dB or 5 degrees is a lot for an amplifier
+_TOLD_APART = 4  # time constants; after these a step has settled, so one between two knots shows as a step
 _CELL = 16  # samples, well below the shortest of them
 _STEADY_POWER = 0.02  # a recent power that varies by less moves no amplifier, and would only imitate drift
 
@@ -75,6 +76,10 @@ def find_drift(pa_in: Complex, pa_out: Complex, is_offset: bool) -> Drift | None
             bent, memory = blocks.refined(bent, hats)
             bent = line + _wander(blocks.against_fit(bent, relative_to=line)[0])[0]
         if (size := blocks.rms(bent - np.polyval(blocks.line_through(bent), times))) > _amplifiers_own(memory):
+            # The wander is real. Memory as slow as its bends cannot be told from it, and would leave some of it in.
+            blocks.recent = _recent_powers(pa_in, blocks.rows, np.ptp(knots) / len(knots) / _TOLD_APART)
+            for _ in range(2):
+                bent = line + _wander(blocks.against_fit(blocks.refined(bent, hats)[0], relative_to=line)[0])[0]
             phase, wander, own, error = bent, size, 0.0, blocks.against_fit(bent)[1]
 
     size = blocks.rms(phase)
@@ -114,7 +119,7 @@ class _Blocks:
 
     @cached_property
     def recent(self) -> Real:
-        return _recent_powers(self._whole_input, self.rows)
+        return _recent_powers(self._whole_input, self.rows, len(self._whole_input))
 
     def against_input(self) -> Complex:
         return self._sums(self.pa_out * self.pa_in.conj())
@@ -166,14 +171,14 @@ class _Blocks:
         return np.asarray(np.bincount(self.block, products.real) + 1j * np.bincount(self.block, products.imag))
 
 
-def _recent_powers(pa_in: Complex, rows: Integers) -> Real:
-    """At `rows`, for each time constant that the record can show: how far the recent power lies from its mean."""
+def _recent_powers(pa_in: Complex, rows: Integers, longest: float) -> Real:
+    """At `rows`, for each time constant below `longest`: how far the recent power lies from its mean."""
     cells = np.add.reduceat(np.abs(pa_in) ** 2, np.arange(0, len(pa_in), _CELL))
     spectrum, j_omega = fft.rfft(cells), 2j * np.pi * fft.rfftfreq(len(cells), _CELL)
     columns = [np.empty((len(rows), 0))]
     for samples in _TIME_CONSTANTS:
         recent = fft.irfft(spectrum / (1 + j_omega * samples), len(cells))[rows // _CELL]
-        if samples < len(pa_in) and recent.std() > _STEADY_POWER * recent.mean():
+        if samples < longest and recent.std() > _STEADY_POWER * recent.mean():
             columns.append(_USUAL_MEMORY * (recent / recent.mean() - 1)[:, None])
     return np.hstack(columns)
 

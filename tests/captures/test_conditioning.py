@@ -116,6 +116,13 @@ def test_a_power_step_leaves_training_the_highest_peak():
     assert capture.train.seams
 
 
+def test_wander_at_a_power_step_is_not_left_in_as_slow_memory():
+    train = examined(replace(FAULTS["power step and drift"], snr_db=100), 48_000).capture.train
+    true = WIDEBAND(train.pa_in)
+    turn = np.vdot(true, train.pa_out) / np.vdot(true, true)
+    assert nmse_db(train.pa_out[300:-300], turn * true[300:-300]) < -44  # the seams alone leave -45 dB
+
+
 def test_captures_at_several_powers_join_on_one_phase_and_scale():
     inputs = [level * qam(6000, seed).samples for seed, level in enumerate((0.3, 1, 0.6))]
     paths = [Faults(1j, 40.4, snr_db=50), Faults(1, 7.7, snr_db=50), Faults(-2, -90.1, snr_db=50)]
