@@ -11,13 +11,15 @@ from dpdgen.captures.figures import Figures
 from dpdgen.captures.occupancy import Band, noise_floor, occupied_band
 from dpdgen.captures.receiver import Impairments
 from dpdgen.signals.channel import Channel
-from dpdgen.signals.metrics import Spectrum, decibels, power
+from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
 
 _AMPLITUDE_STEPS, _FEWEST_STEPS = 20, 8  # a gain curve has about eight terms, so it needs as many amplitudes
 _LEAST_SIGNAL = 600  # samples; the shortest capture keeps more after alignment
 _ERROR_BLOCK = 64  # samples over which the error is averaged, so that one noisy sample is no dropout
 _MISSING_CHANNEL = 0.1  # the image, as a power ratio, of I and Q gains that differ by a factor of two
 _THIRD_ORDER_WIDTH = 3  # in signal bandwidths; the spectral regrowth that matters most is this wide
+_RISING = 1.012  # 0.1 dB, more than noise makes of a flat gain
+_NOISELESS = 0.01  # a floor 20 dB below the other signal's is that of a generated waveform
 
 
 @dataclass(frozen=True)
@@ -154,13 +156,20 @@ def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
     before, after = _regrowth_db(figures.input_spectrum, band), _regrowth_db(figures.output_spectrum, band)
     if before < max(after + 3, -70) or figures.nonlinear_db < -55:
         return
-    # A Doherty's gain rises too. But noise is the mark of a receiver, so it tells which signal was recorded.
-    if figures.compression_db < -0.1 and noise_floor(figures.output_spectrum) < 2 * noise_floor(figures.input_spectrum):
+    # A Doherty's gain rises too, but falls again at full drive. And noise marks the signal that was recorded.
+    level = np.abs(figures.pa_in) / np.abs(figures.pa_in).max()
+    top, below = (
+        abs(least_squares_gain(figures.pa_in[part], figures.pa_out[part])) if part.any() else 0.0
+        for part in (level > 0.9, (level > 0.6) & (level < 0.8))
+    )
+    floors = noise_floor(figures.input_spectrum), noise_floor(figures.output_spectrum)
+    is_rising = top > _RISING * below or (figures.compression_db < -0.1 and floors[1] < _NOISELESS * floors[0])
+    if is_rising and floors[1] < 2 * floors[0]:
         yield Finding(
             "reversed",
             True,
-            f"Input and output seem to be the wrong way round: the input has the wider spectrum, and the gain "
-            f"rises by {-figures.compression_db:.1f} dB at the peaks. Swap `pa_in` and `pa_out`.",
+            "Input and output seem to be the wrong way round: the input has the wider spectrum, and the gain "
+            "rises at the peaks. Swap `pa_in` and `pa_out`.",
         )
     else:
         yield Finding(
