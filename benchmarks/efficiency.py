@@ -15,40 +15,44 @@ import numpy as np
 from shared_steps import AS_THE_PAPER, SEEDS, measured, verdict
 
 import dpdgen
+from dpdgen.fitting.derivatives import Evaluation
 from dpdgen.models.evaluation import evaluate
+from dpdgen.pareto.trials import family_options
 from dpdgen.training.assessment import post_inverse_db
+from dpdgen.training.fit import fitter
 from dpdgen.training.options import TrainingOptions
-from dpdgen.training.trainer import Trainer
-from dpdgen.training.trials import family_options
+from dpdgen.training.steps import prepare
 
 TARGETS = {"APA_200MHz": {300: -40.5, 450: -42.0}, "DPA_200MHz": {300: -37.3, 450: -38.0}}
 LADDER = (60, 90, 135, 200, 300, 450, 680, 1000, 1500)
 RATIOS = {"paper": 2, "pnn": 3, "mp": 3, "gmp": 3}
 
 
-def scored(trainer, network):
-    model = trainer.predistorter(network)
-    return model.cost.flops, post_inverse_db(model, trainer.setting.capture.test, evaluate)
+def best_within(capture, options, budgets):
+    """At each budget: the validation loss, the FLOPs and the test NMSE of the network that validates best."""
+    testbed, problem = prepare(capture, options)
+    fitted = fitter(problem, testbed.scaled, options)
+    for budget in budgets:
+        if losses := {network: Evaluation(network, problem.validation).loss for network in fitted("flops", budget)}:
+            model = testbed.predistorter(options.model, min(losses, key=losses.get))
+            yield losses[model.network], model.cost.flops, post_inverse_db(model, testbed.scaled.capture.test, evaluate)
 
 
-def best_paper_variant(trainer):
+def best_paper_variant(capture):
     """The MRMR form and the I/Q products, chosen on validation."""
-    losses = {}
+    paper, losses = family_options(TrainingOptions(**AS_THE_PAPER), "paper"), {}
     for form, products in product(("quotient", "difference"), (False, True)):
-        options = replace(family_options(trainer.options, "paper"), mrmr_form=form, iq_products=products)
-        variant = Trainer(trainer.setting.capture, options)
-        losses[form, products] = min(map(variant.loss, variant.networks("flops", 640)))
+        losses[form, products] = next(best_within(capture, replace(paper, mrmr_form=form, iq_products=products), [640]))
     return dict(zip(("mrmr_form", "iq_products"), min(losses, key=losses.get), strict=True))
 
 
-def ladder(trainer, goal):
+def ladder(capture, options, goal):
     points, best = [], np.inf
-    for budget in LADDER:
-        network = min(trainer.networks("flops", budget), key=trainer.loss, default=None)
-        if network and trainer.loss(network) < best:
-            best = trainer.loss(network)
-            points.append(scored(trainer, network))
-            if points[-1][1] <= goal:
+    for loss, flops, nmse_db in best_within(capture, options, LADDER):
+        if loss < best:
+            best = loss
+            points.append((flops, nmse_db))
+            if nmse_db <= goal:
                 break
     return points
 
@@ -72,7 +76,7 @@ def within_budgets(capture, targets):
 def family_curves(capture, family, goal, **extra):
     seeds = SEEDS[:1] if family in ("mp", "gmp") else SEEDS  # least squares draws nothing
     options = (family_options(TrainingOptions(seed=seed, **AS_THE_PAPER, **extra), family) for seed in seeds)
-    curves = [ladder(Trainer(capture, chosen), goal) for chosen in options]
+    curves = [ladder(capture, chosen, goal) for chosen in options]
     print(f"  {family}:", " | ".join(" ".join(f"{f}:{db:.1f}" for f, db in curve) for curve in curves), flush=True)
     return curves
 
@@ -86,7 +90,7 @@ def best_point(curves):
 
 
 def compare(capture, levels):
-    variant = best_paper_variant(Trainer(capture, TrainingOptions(**AS_THE_PAPER)))
+    variant = best_paper_variant(capture)
     print(f"  the paper's recipe does best with {variant}")
     extras = {"paper": variant}
     curves = {f: family_curves(capture, f, min(levels), **extras.get(f, {})) for f in ("best", *RATIOS)}

@@ -10,17 +10,18 @@ from shared_steps import AS_THE_PAPER, MODELS, measured
 
 import dpdgen
 from dpdgen.features.feature import Factor
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.levenberg import levenberg_marquardt, quadratic
+from dpdgen.fitting.pruning import held_hessian
 from dpdgen.fixed.wordlengths import WordLengths
 from dpdgen.modelfile.file import save_model
 from dpdgen.models.network import BIAS, Head, Network, Neuron
 from dpdgen.models.predistorter import FixedPoint
 from dpdgen.models.registers import Format
-from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.levenberg import levenberg_marquardt, quadratic
+from dpdgen.training.assessment import assess
 from dpdgen.training.options import TrainingOptions
-from dpdgen.training.pruning import held_hessian
 from dpdgen.training.quantisation import WeightRounding
-from dpdgen.training.trainer import Trainer
+from dpdgen.training.steps import prepare
 
 BITS = 14
 KEPT = {Neuron: 32, Head: 18}
@@ -51,8 +52,9 @@ def removable(network):
 
 def sparsedpd(capture):
     """SparseDPD's topology, sparsity and precision, without clamp or limiter."""
-    trainer = Trainer(capture, TrainingOptions(model="pnn", **AS_THE_PAPER))
-    task = trainer.lesson.train
+    options = TrainingOptions(model="pnn", **AS_THE_PAPER)
+    testbed, problem = prepare(capture, options)
+    task = problem.train
     at = levenberg_marquardt(dense_start(task), task, 30)
     while links := removable(at.network):
         local = quadratic(at)
@@ -63,7 +65,7 @@ def sparsedpd(capture):
     for neuron in at.network.neurons:  # a ReLU's scale is free, so let its weights fill the word
         scale = 0.99 / max(map(abs, at.network.rows[neuron].values()))
         weights = {(t, s): w * scale ** ((t == neuron) - (s == neuron)) for (t, s), w in weights.items()}
-    model = replace(trainer.predistorter(Network(weights)), clamp=None, limit=None)
+    model = replace(testbed.predistorter("pnn", Network(weights)), clamp=None, limit=None)
 
     def word(peak):
         integer = math.ceil(math.log2(peak))
@@ -77,7 +79,7 @@ def sparsedpd(capture):
         for index, form in zip(lengths.steps, lengths.formats(1e-6), strict=True)
     )
     fixed = FixedPoint(WeightRounding(model.network, task).rounded(formats), formats, signals)
-    return trainer.recorded(replace(model, fixed=fixed), [model.network])
+    return assess(replace(model, fixed=fixed), testbed, options, [model.network])
 
 
 if __name__ == "__main__":

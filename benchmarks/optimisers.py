@@ -5,18 +5,19 @@ import time
 import numpy as np
 from shared_steps import AS_THE_PAPER, SEEDS, measured, verdict
 
+from dpdgen.fitting.adam import STEPS, adam
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.levenberg import coarse_to_fine
 from dpdgen.signals.metrics import decibels
-from dpdgen.training.adam import EPOCHS, adam
-from dpdgen.training.dense import Shape
-from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.levenberg import coarse_to_fine
+from dpdgen.training.dense import DenseFamily, Shape
 from dpdgen.training.options import TrainingOptions
-from dpdgen.training.trainer import Trainer
+from dpdgen.training.steps import prepare
 
 
 def race(capture, shape, seed):
-    trainer = Trainer(capture, TrainingOptions(model="pnn", seed=seed, **AS_THE_PAPER))
-    network, task = trainer.dense.started(shape), trainer.lesson.train
+    options = TrainingOptions(model="pnn", seed=seed, **AS_THE_PAPER)
+    testbed, problem = prepare(capture, options)
+    network, task = DenseFamily(options, testbed.scaled.dictionary, problem).started(shape), problem.train
     start = time.perf_counter()
     final = Evaluation(adam(network, task, seed), task).loss
     adam_seconds, start, steps = time.perf_counter() - start, time.perf_counter(), []
@@ -30,7 +31,7 @@ if __name__ == "__main__":
     for shape in (Shape(8, 2, hidden=(6,)), Shape(26, 2, hidden=(4,)), Shape(8, 2, hidden=(8, 6))):
         final, slow, quick, lm_final = np.median([race(capture, shape, seed) for seed in SEEDS], axis=0)
         print(
-            f"PNN, {shape.size} taps, layers {shape.hidden}: Adam ({EPOCHS} epochs) {final:.2f} dB in {slow:.1f} s; "
+            f"PNN, {shape.size} taps, layers {shape.hidden}: Adam ({STEPS} steps) {final:.2f} dB in {slow:.1f} s; "
             f"LM is there in {quick:.2f} s, {slow / quick:.1f} times sooner (target 5: {verdict(slow >= 5 * quick)}), "
             f"and ends at {lm_final:.2f} dB"
         )

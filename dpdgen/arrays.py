@@ -29,3 +29,8 @@ def around_peak(signal: Complex, samples: int) -> slice:
     """That many samples, or all there are, with the highest peak as near their middle as the ends allow."""
     start = max(min(int(np.abs(signal).argmax()) - samples // 2, len(signal) - samples), 0)
     return slice(start, min(start + samples, len(signal)))
+
+
+def limited(signal: Complex, radius: float) -> Complex:
+    """The signal with no magnitude above `radius`, and every phase kept."""
+    return signal * (radius / np.maximum(np.abs(signal), radius))

@@ -7,8 +7,9 @@ field. Modules that declare options import no numerical library, so that the com
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
+from difflib import get_close_matches
 from functools import wraps
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, ForwardRef, Literal, NamedTuple, ParamSpec, TypeVar, get_args, get_origin
 
 from dpdgen.errors import InputError, path_errors
 
@@ -72,6 +73,8 @@ class Options:
                 continue
             if entry.choices and value not in entry.choices:
                 self.refuse(entry.name, "one of " + ", ".join(map(str, entry.choices)))
+            if isinstance(entry.type, ForwardRef) and type(value).__name__ != entry.type.__forward_arg__:
+                raise InputError(f"`{entry.name}` cannot be a {type(value).__name__}. {entry.option.help}")
             if within and not within[0] <= value <= within[1]:
                 self.refuse(entry.name, f"from {within[0]:,} to {within[1]:,}")
 
@@ -98,6 +101,9 @@ def takes(arguments: Callable[_P, _Options]) -> Callable[[Callable[[_Options], _
     def decorate(function: Callable[[_Options], _Result]) -> Callable[_P, _Result]:
         @wraps(function)
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _Result:
+            for name in kwargs.keys() - entries.keys():
+                close = "".join(f" Did you mean `{match}`?" for match in get_close_matches(name, entries, 1))
+                raise TypeError(f"{function.__name__}() has no keyword `{name}`.{close}")
             for name in [name for name in entries if name in kwargs and kwargs[name] is None]:
                 del kwargs[name]  # None asks for the default
             with path_errors():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Model: TypeAlias = Union["Predistorter", Path, str]
 
-_Capture = Annotated["Capture", Option("What `load_capture` returns.")]
+_Capture = Annotated["Capture", Option("Give what `load_capture` returns.")]
 _Model = Annotated[Model, Option("A model.", "FILE.dpd", positional=True)]
 _ModelOut = Annotated[Path | str | None, Option("The model file to write.", "FILE.dpd", required=True)]
 _Design = Annotated[Path | str, Option("A design folder.", "DIR", positional=True)]

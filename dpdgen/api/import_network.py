@@ -22,6 +22,7 @@ from dpdgen.captures import gain
 from dpdgen.captures.amplifier_fit import FIT_MEMORY, AmplifierFit
 from dpdgen.captures.capture import Capture
 from dpdgen.errors import CheckError, InputError
+from dpdgen.fitting.excerpts import excerpt
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.modelfile.file import check_model_path, save_model
 from dpdgen.models.evaluation import evaluate
@@ -32,9 +33,8 @@ from dpdgen.models.record import Record
 from dpdgen.options import takes
 from dpdgen.progress import step
 from dpdgen.signals.metrics import inband_evm_db, nmse_db
-from dpdgen.training.excerpts import excerpt, kept_signals
 from dpdgen.training.quantisation import quantise_to_match
-from dpdgen.training.wanted import captured_input
+from dpdgen.training.wanted import captured_input, kept_signals
 
 if TYPE_CHECKING:
     import torch

@@ -3,12 +3,10 @@
 import json
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dpdgen.api import arguments
-from dpdgen.api.train import train
 from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.opendpd import folder_files
 from dpdgen.captures.reading import split_spec
@@ -146,9 +144,10 @@ def _run(bench: Bench, stimuli: Stimuli, listed: dict[str, Predistorter], origin
         files = folder_files([capture.train, capture.validation, capture.test], channel)
         update_folder(folder, "bench", {f"capture/{name}": data for name, data in files.items()})
         for budget in dict.fromkeys(settings.learning.max_flops if settings.learning.method != "none" else ()):
-            model, history = learn(bench, stimuli, capture, settings.learning, budget, partial(train, command=command))
+            model, history = learn(bench, stimuli, capture, settings.learning, budget)
             iterations += history
             if model is not None:
+                model = replace(model, record=replace(model.record, command=command))
                 models[_model_file(settings, budget)] = model
                 update_folder(folder, "bench", {_model_file(settings, budget): model_bytes(model)})
         table, outputs = compare(bench, models | listed, stimuli.test, capture)

@@ -8,18 +8,19 @@ from pathlib import Path
 import sqlalchemy
 
 from dpdgen.api import arguments
-from dpdgen.api.train import prepared
+from dpdgen.captures.capture import digest_of
 from dpdgen.errors import CheckError, InputError
 from dpdgen.files import holding, update_folder
 from dpdgen.modelfile.file import model_bytes
 from dpdgen.options import takes
+from dpdgen.pareto.study import Search, pareto_front
+from dpdgen.pareto.trials import FAMILIES
 from dpdgen.progress import step
 from dpdgen.report.fronts import fronts_picture
+from dpdgen.training.assessment import assess
 from dpdgen.training.options import TrainingOptions
-from dpdgen.training.setting import Setting
-from dpdgen.training.study import Search, pareto_front
-from dpdgen.training.trainer import Trainer
-from dpdgen.training.trials import FAMILIES
+from dpdgen.training.shortest_words import quantise
+from dpdgen.training.steps import prepare
 from dpdgen.training.wanted import read_wanted
 
 _COSTS = ("flops", "parameters")
@@ -61,7 +62,7 @@ class Fronts:
 def _publish(search: Search, folder: Path, command: str) -> Fronts:
     results = search.results()
     if not results:
-        raise CheckError(f"No model fits within {search.max_flops} FLOPs. Raise `max_flops`.")
+        raise CheckError(f"No model fits within {search.options.max_flops} FLOPs. Raise `max_flops`.")
     tried = {family: [found for found in results if found.family == family] for family in search.studies}
     fronts = {cost: {family: pareto_front(own, cost) for family, own in tried.items()} for cost in _COSTS}
     curves = {cost: {f: tuple(found.point for found in own) for f, own in fronts[cost].items()} for cost in _COSTS}
@@ -70,8 +71,10 @@ def _publish(search: Search, folder: Path, command: str) -> Fronts:
     points, files = [], dict[str, str | bytes]()
     with step(f"Finishing {len(chosen)} models") as update:
         for found in sorted(chosen, key=lambda found: (found.family, found.point.flops)):
-            trainer, name = search.trainers[found.family], f"models/{found.family}_{found.number}.dpd"
-            model = trainer.recorded(trainer.quantised(found.network), [])
+            options, name = search.families[found.family].options, f"models/{found.family}_{found.number}.dpd"
+            model = assess(
+                quantise(found.network, search.problem, search.testbed, options), search.testbed, options, []
+            )
             others = {family: curve for family, curve in curves["flops"].items() if curve}
             record = replace(model.record, curve=others.pop(found.family), baselines=others, command=command)
             files[name] = model_bytes(replace(model, record=record))
@@ -93,14 +96,16 @@ def search(given: arguments.Search) -> Fronts:
     folder, storage, families = Path(given.out), given.storage, given.families
     if not families or set(families) - FAMILIES.keys():
         raise InputError(f"`families` must name some of {', '.join(FAMILIES)}, not {','.join(families)!r}.")
-    capture, chosen = prepared(given.capture, given.select(TrainingOptions, model="pnn"))
-    signal = None if given.wanted is None else read_wanted(given.wanted, capture.channel)
-    trainer = Trainer(Setting(capture, chosen, signal))
+    capture, options = given.capture, given.select(TrainingOptions, model="pnn")
+    wanted = None if given.wanted is None else read_wanted(given.wanted, capture.channel)
+    data = capture.recordings_digest + (digest_of([wanted.samples]) if wanted else "")
     with holding(folder, "search"):
         update_folder(folder, "search", {})
         if storage is None or "://" not in storage:
             database = Path(storage or folder / "study.db").absolute()
             storage = sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
-        running = Search(storage, given.study, trainer, families, given.max_flops)
+    testbed, problem = prepare(capture, options, wanted)
+    with holding(folder, "search"):
+        running = Search(storage, given.study, data, testbed, problem, options, families)
     running.run(given.trials)
     return _publish(running, folder, given.command)

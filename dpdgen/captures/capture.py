@@ -78,6 +78,7 @@ class Capture:
     `first` is the first capture before it was split. `shows_memory` is False for a tone or a few tones.
     `shows_modulator` says that a frequency offset set the transmitter's leakage and image apart from the receiver's.
     `holds_ambiguous` says that each split's `ambiguous` part is still in its output.
+    `is_equalised` says that the receiver's frequency response was taken out.
     `is_demo` marks the simulated amplifier that stands in where no capture was named.
     """
 
@@ -95,6 +96,7 @@ class Capture:
     shows_memory: bool = True
     shows_modulator: bool = False
     holds_ambiguous: bool = False
+    is_equalised: bool = False
     is_demo: bool = False
     read_digest: str = ""
 

@@ -132,6 +132,7 @@ def condition(
         shows_memory=has_memory,
         shows_modulator=shows_modulator,
         holds_ambiguous=not aligning,
+        is_equalised=through is not None,
         read_digest=digest_of(recording.samples for recording in recordings),
     )
     impairments = (first.impairments, steady[0]) if shows_modulator else (first.impairments + steady[0], Impairments())

@@ -43,7 +43,7 @@ class CaptureOptions(Options):
     out_sample_rate: Annotated[float | None, Option("The output's sample rate, if it differs.", "HZ")] = None
     bandwidth: Annotated[float | None, Option("The width of all carriers. By default it is measured.", "HZ")] = None
     carriers: Annotated[int | None, Option("How many equal carriers fill the bandwidth.")] = None
-    align: Annotated[bool, Option("Switches alignment. Without alignment, the samples stay as read.")] = True
+    align: Annotated[bool, Option("Without alignment, the samples stay as they were read.")] = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ def _parameter(entry: Declared) -> inspect.Parameter:
     kind: Any = next((simple for simple in (bool, int, float) if simple in kinds and not option.parse), str)
     metavar = option.metavar or "|".join(map(str, entry.choices)) or None
     if option.positional:
-        form = typer.Argument(help=entry.description, metavar=metavar or f"[{entry.name.upper()}]...")
+        form = typer.Argument(help=entry.description, metavar=metavar or entry.name.upper())
     else:
         name = flag(f"no_{entry.name}" if entry.default is True else entry.name)
         form = typer.Option(name, help=entry.description, metavar=metavar)

@@ -57,14 +57,18 @@ def model_lines(model: "Predistorter") -> Iterator[str]:
 def _predicted(model: "Predistorter", figure: str, unit: str) -> str:
     prediction = model.record.prediction
     assert prediction
-    (value, is_bound), without = prediction.claim(figure), getattr(prediction.before, figure)
-    parts = [] if without is None else [f"{without:.1f} {unit} without"]
-    if prediction.old_weights and (old := prediction.claim(figure, prediction.old_weights))[0] is not None:
-        parts.append(f"old weights: {old[0]:.1f} {unit}" + " or better" * old[1])
+    parts = []
+    for label, linearity in (
+        ("without", prediction.before),
+        ("old weights", prediction.old_weights),
+        ("with", prediction.after),
+    ):
+        value, is_bound = prediction.claim(figure, linearity) if linearity else (None, False)
+        if value is not None:
+            parts.append(f"{label}: {value:.1f} {unit}" + " or better" * is_bound)
     if value is None:
         return "; ".join([*parts, f"with: no figure, since {model.no_aclr_reason}"])
-    after = f"with: {value:.1f} {unit}" + " or better, the PA model's resolution" * is_bound
-    return f"{'; '.join([*parts, after])} (simulated)"
+    return "; ".join(parts) + ", the PA model's resolution" * is_bound + " (simulated)"
 
 
 def resources(counts: dict[str, int]) -> str:

@@ -1,6 +1,5 @@
 """Capturing the data to train on, and learning with the bench in the loop."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from dpdgen.captures.capture import Capture, Split
@@ -13,9 +12,8 @@ from dpdgen.instruments.comparison import at_equal_power, predistorted
 from dpdgen.instruments.settings import LearningSettings
 from dpdgen.instruments.stimuli import Stimuli
 from dpdgen.models.predistorter import Predistorter
-
-Train = Callable[..., Predistorter]
-"""`dpdgen.train`, which lies above this package."""
+from dpdgen.training.options import TrainingOptions
+from dpdgen.training.steps import train_model
 
 
 def capture_splits(bench: Bench, stimuli: Stimuli, source: str) -> Capture:
@@ -50,18 +48,18 @@ class Iteration:
 
 
 def learn(
-    bench: Bench, stimuli: Stimuli, capture: Capture, settings: LearningSettings, max_flops: int, train: Train
+    bench: Bench, stimuli: Stimuli, capture: Capture, settings: LearningSettings, max_flops: int
 ) -> tuple[Predistorter | None, list[Iteration]]:
     """The bench judges each attempt, and one that is no better is rolled back. None if the first was."""
     amplifier = bench if settings.method == "ilc" else None
+    assert settings.method != "none"
+    options = TrainingOptions(learning=settings.method, model=settings.model, max_flops=max_flops)
     best, history, data = None, [], capture
     for number in range(1, (settings.iterations if settings.method == "indirect" else 1) + 1):
         if best is not None:
             data = _with_predistortion(bench, stimuli, capture, best)
         try:
-            trial = train(
-                data, amplifier=amplifier, learning=settings.method, model=settings.model, max_flops=max_flops
-            )
+            trial = train_model(data, options, amplifier=amplifier)
         except CheckError:
             if best is None:
                 raise

@@ -126,7 +126,7 @@ class Predistorter:
         if prediction:
             figures, old = ("aclr_db", "evm_db"), prediction.old_weights
             summary["simulated"] = {
-                "without": {figure: getattr(prediction.before, figure) for figure in figures},
+                "without": {figure: prediction.claim(figure, prediction.before)[0] for figure in figures},
                 "with": {figure: prediction.claim(figure)[0] for figure in figures},
                 "is_bound": {figure: prediction.claim(figure)[1] for figure in figures},
                 **({"old_weights": {figure: prediction.claim(figure, old)[0] for figure in figures}} if old else {}),

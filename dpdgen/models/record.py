@@ -49,6 +49,14 @@ class Linearity:
         """Those of "ACLR" and "EVM" that exist, in dB."""
         return ({} if self.aclr_db is None else {"ACLR": self.aclr_db}) | {"EVM": self.evm_db}
 
+    def or_worse(self, other: "Linearity") -> "Linearity":
+        """Each figure raised to the other's, where that is worse."""
+        lower, upper = (
+            own if own is None or floor is None else max(own, floor)
+            for own, floor in ((self.aclr_lower_db, other.aclr_lower_db), (self.aclr_upper_db, other.aclr_upper_db))
+        )
+        return Linearity(lower, upper, max(self.evm_db, other.evm_db))
+
     def against(self, other: "Linearity") -> Iterator[tuple[str, float, float]]:
         """Each figure that both have: its name, this one's value and the other's."""
         return ((name, value, other.figures[name]) for name, value in self.figures.items() if name in other.figures)
@@ -118,7 +126,8 @@ class Record:
 
     `first_weights` are the fixed-point weights, in the order of the links, that a line of refits began with.
     `import_error_db` is how far an imported network's fixed point was allowed to stray from its float.
-    `options` are only shown in the report.
+    A refit inherits `adjacent_weight`, and `is_equalised`: whether the receiver's response was taken out.
+    `options` are only shown to the user.
     """
 
     nmse_db: Scores | None = None
@@ -135,3 +144,5 @@ class Record:
     rated_rms: float | None = None
     first_weights: tuple[float, ...] = ()
     import_error_db: float | None = None
+    adjacent_weight: float | None = None
+    is_equalised: bool = False

@@ -1,33 +1,49 @@
 """How good a model is: its fit to the capture, and the linearity that it is predicted to give."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dpdgen.arrays import Complex, around_peak
+from dpdgen.amplifiers.scaled_capture import ScaledCapture
+from dpdgen.arrays import Complex, around_peak, limited
 from dpdgen.captures.capture import Capture, Split
+from dpdgen.errors import CheckError
+from dpdgen.fitting.excerpts import excerpt, settled
 from dpdgen.fixed.engine import evaluate_fixed
+from dpdgen.models.evaluation import evaluate
+from dpdgen.models.network import Network
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.record import SHOWN_SAMPLES, Linearity, Scores
+from dpdgen.models.record import SHOWN_SAMPLES, CurvePoint, Excerpt, Linearity, Prediction, Record, Scores
+from dpdgen.progress import step
+from dpdgen.signals import metrics
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.channel import Channel
-from dpdgen.signals.metrics import (
-    added_leakage,
-    inband_evm_db,
-    least_squares_gain,
-    nmse_db,
-    power,
-    resolved_aclr,
-)
-from dpdgen.training.excerpts import excerpt
-from dpdgen.training.ilc import limited
+from dpdgen.signals.metrics import decibels, nmse_db, power
+from dpdgen.training.options import TrainingOptions
+from dpdgen.training.wanted import Wanted, kept_signals
 
 Engine: TypeAlias = Callable[[Predistorter, Complex], Complex]
 
 _POWER_PASSES = 5  # each leaves less than half of the error in dB, even in deep compression
-_SETTLING = 200  # samples at each end of a simulation, in which the amplifier lacks its past or the model its future
+_CURVE_SAMPLES = 32768  # of the validation split, for each of the dozens of points on a cost curve
+
+
+class Figures(NamedTuple):
+    """What word lengths and targets are judged by: NMSE on the validation split, and simulated ACLR."""
+
+    nmse_db: float
+    aclr_db: float | None
+
+
+class ModelError(NamedTuple):
+    """The NMSE of a model of the amplifier, and the linearity that its error alone would leave."""
+
+    nmse_db: float
+    resolution: Linearity
 
 
 def post_inverse_db(model: Predistorter, split: Split, engine: Engine) -> float:
@@ -36,24 +52,19 @@ def post_inverse_db(model: Predistorter, split: Split, engine: Engine) -> float:
     return nmse_db(engine(model, split.pa_out / model.target_gain)[usable], split.pa_in[usable])
 
 
-def scores(model: Predistorter, capture: Capture, engine: Engine) -> Scores:
-    return Scores(*(post_inverse_db(model, split, engine) for split in (capture.validation, capture.test)))
-
-
-def model_error(amplifier: Amplifier, split: Split, channel: Channel) -> tuple[float, Linearity]:
-    """The NMSE of a model of the amplifier, and the linearity that its error alone would leave."""
+def model_error(amplifier: Amplifier, split: Split, channel: Channel) -> ModelError:
     split = excerpt(split, SHOWN_SAMPLES)
-    usable = split.usable(*[min(_SETTLING, len(split) // (len(split.seams) + 1) // 8)] * 2)
-    modelled, measured = amplifier(split.pa_in) * usable, split.pa_out * usable
-    lower, upper, _ = added_leakage(modelled - measured, measured, channel) or (None, None, None)
-    return nmse_db(modelled, measured), Linearity(lower, upper, inband_evm_db(modelled, measured, channel))
+    modelled, measured = amplifier(split.pa_in) * settled(split), split.pa_out * settled(split)
+    lower, upper, _ = metrics.added_leakage(modelled - measured, measured, channel) or (None, None, None)
+    evm_db = metrics.inband_evm_db(modelled, measured, channel)
+    return ModelError(nmse_db(modelled, measured), Linearity(lower, upper, evm_db))
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """The wanted signal, played through an amplifier that takes amplitudes up to `drive`.
+    """A wanted signal, played through an amplifier that takes amplitudes up to `drive`.
 
-    `offset` is what the amplifier is known to miss of the predistorted output.
+    `offset` is what that amplifier is known to miss of the predistorted output.
     """
 
     wanted: Complex
@@ -62,23 +73,118 @@ class Simulation:
     drive: float
     offset: Complex | float = 0.0
 
-    def linearity(self, pa_out: Complex) -> Linearity:
-        margin = min(_SETTLING, len(pa_out) // 8)
-        pa_out, wanted = pa_out[margin:-margin], self.wanted[margin:-margin]
-        lower, upper, _ = resolved_aclr(pa_out, self.channel) or (None, None, None)
-        return Linearity(lower, upper, inband_evm_db(pa_out, wanted, self.channel))
-
     def output(self, model: Predistorter, engine: Engine = evaluate_fixed) -> Complex:
         return self.amplifier(engine(model, self.wanted)) + self.offset
 
-    def bare_output(self, predistorted: Complex, gain: complex) -> Complex:
-        """The output without a predistorter, at the drive that gives the same power. `gain` is a first guess."""
-        drive = abs(least_squares_gain(self.wanted, predistorted) / gain)
+    def bare_output(self, output_power: float, gain: complex) -> Complex:
+        """The output without a predistorter, at the drive that gives this power. `gain` is a first guess."""
+        drive = np.sqrt(output_power / power(self.wanted)) / abs(gain)
         for _ in range(_POWER_PASSES):
             output = self.amplifier(limited(self.wanted * drive, self.drive))
-            drive *= np.sqrt(power(predistorted) / power(output))
+            drive *= np.sqrt(output_power / power(output))
         return output
 
-    def shown(self, pa_out: Complex) -> Complex:
-        """The part that a model keeps."""
-        return pa_out[around_peak(self.wanted, SHOWN_SAMPLES)]
+    def linearity(self, pa_out: Complex) -> Linearity:
+        inner = settled(Split(self.wanted, pa_out))
+        lower, upper, _ = metrics.resolved_aclr(pa_out[inner], self.channel) or (None, None, None)
+        return Linearity(lower, upper, metrics.inband_evm_db(pa_out[inner], self.wanted[inner], self.channel))
+
+
+@dataclass(frozen=True, eq=False)
+class Testbed:
+    """What the models of one capture are judged on. `is_exact` says that the user gave the amplifier."""
+
+    scaled: ScaledCapture
+    wanted: Wanted
+    amplifier: Amplifier
+    is_exact: bool
+
+    @property
+    def simulation(self) -> Simulation:
+        return Simulation(self.wanted.samples, self.amplifier, self.scaled.capture.channel, self.scaled.drive)
+
+    @cached_property
+    def _kept(self) -> Excerpt:
+        return kept_signals(self.scaled.capture, self.wanted.samples)
+
+    def predistorter(self, kind: str, network: Network) -> Predistorter:
+        scaled = self.scaled
+        clamp, limit = scaled.steps(scaled.reach), scaled.steps(scaled.drive)
+        return Predistorter(kind, network, scaled.lsb, clamp, limit, scaled.gain, scaled.capture.channel, self._kept)
+
+    def model_error(self, split: Split) -> ModelError | None:
+        return None if self.is_exact else model_error(self.amplifier, split, self.scaled.capture.channel)
+
+    def figures(self, model: Predistorter, engine: Engine, with_aclr: bool = True) -> Figures:
+        aclr_db = self.simulation.linearity(self.simulation.output(model, engine)).aclr_db if with_aclr else None
+        return Figures(post_inverse_db(model, self.scaled.capture.validation, engine), aclr_db)
+
+    def point(self, network: Network) -> CurvePoint:
+        model, split = self.predistorter("", network), excerpt(self.scaled.capture.validation, _CURVE_SAMPLES)
+        cost = model.cost
+        return CurvePoint(cost.flops, cost.ops, cost.parameters, post_inverse_db(model, split, evaluate))
+
+
+def with_record(
+    model: Predistorter,
+    capture: Capture,
+    options: TrainingOptions,
+    simulation: Simulation,
+    wanted: Wanted,
+    bare_power: float,
+    error: ModelError | None,
+) -> Predistorter:
+    """With its figures. `bare_power` is the output power that the back-off is counted from."""
+    with step("Scoring the model"):
+        after = simulation.output(model)
+        before = simulation.bare_output(power(after), capture.gain)
+        backoff_db = decibels(bare_power / power(after) * power(simulation.wanted) / wanted.rms**2)
+        notes = capture.notes + wanted.notes
+        if model.clamp and (peak := float(np.abs(wanted.samples).max()) / model.lsb) > model.clamp + 1:
+            excess_db = decibels((peak / model.clamp) ** 2)
+            notes += (f"The wanted signal peaks {excess_db:.1f} dB above the clamp, and the figures show that.",)
+        stated = asdict(options) | {"learning": options.method, "target_gain": str(options.target_gain)}
+        stated["adjacent_weight"] = options.leakage_weight
+        stated["hidden"] = ",".join(map(str, options.hidden or ())) or None
+        float_scores, fixed_scores = (
+            Scores(*(post_inverse_db(model, split, engine) for split in (capture.validation, capture.test)))
+            for engine in (evaluate, evaluate_fixed)
+        )
+        record = Record(
+            nmse_db=float_scores,
+            fixed_nmse_db=fixed_scores,
+            prediction=Prediction(simulation.linearity(before), simulation.linearity(after), backoff_db, *error or ()),
+            source=capture.source,
+            data_sha256=capture.digest,
+            corrections=notes,
+            options={name: value for name, value in stated.items() if value is not None},
+            versions={name: version(name) for name in ("dpdgen", "numpy", "scipy")},
+            rated_rms=wanted.rms,
+            adjacent_weight=options.leakage_weight,
+            is_equalised=capture.is_equalised,
+        )
+    shown = around_peak(simulation.wanted, SHOWN_SAMPLES)
+    kept = replace(model.excerpt, wanted=wanted.samples, before=before[shown], after=after[shown])
+    return replace(model, excerpt=kept, record=record)
+
+
+def assess(model: Predistorter, testbed: Testbed, options: TrainingOptions, curve: Sequence[Network]) -> Predistorter:
+    """This is the only step of training that looks at the test split."""
+    capture = testbed.scaled.capture
+    if options.target_nmse is not None and options.method != "indirect":
+        note = "For the NMSE target, the post-inverse weighs more in the loss than usual, which costs some ACLR."
+        capture = replace(capture, corrections=(*capture.corrections, note))
+    bare_power, error = power((capture.first or capture.train).pa_out), testbed.model_error(capture.test)
+    model = with_record(model, capture, options, testbed.simulation, testbed.wanted, bare_power, error)
+    points = sorted(map(testbed.point, curve), key=lambda point: point.flops)
+    return replace(model, record=replace(model.record, curve=tuple(points)))
+
+
+def refuse_harm(model: Predistorter) -> Predistorter:
+    if model.record.prediction and (harm := model.record.prediction.harm):
+        raise CheckError(
+            f"This model is predicted to make the amplifier worse, {harm} (simulated), so it was not written. "
+            "Try the default model and learning or a larger budget, and keep the wanted signal within the captured "
+            "range."
+        )
+    return model

@@ -11,18 +11,19 @@ import numpy as np
 from dpdgen.features.dictionary import Dictionary
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.features.selection import select_features
+from dpdgen.fitting.adam import adam
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.levenberg import coarse_to_fine, levenberg_marquardt
 from dpdgen.models.cost import Measure, cost_of
 from dpdgen.models.network import BIAS, Head, Link, Network, Neuron, Source
 from dpdgen.progress import step
-from dpdgen.training.adam import adam
-from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.levenberg import coarse_to_fine, levenberg_marquardt
 from dpdgen.training.options import TrainingOptions
-from dpdgen.training.task import Task
+from dpdgen.training.problem import Problem
 
-_MAX_KEEP, _MAX_TAPS = 200, 64
-_SELECTION_SAMPLES = 15_000
-_FIRST_STEPS, _STEPS, _FINALISTS = 8, 80, 2
+_MAX_KEEP, _SELECTION_SAMPLES = 200, 15_000  # the paper's
+_MAX_TAPS = 64  # more would pass the largest useful budget
+_FIRST_STEPS, _FINALISTS, _STEPS = 8, 2, 80  # a few steps rank the shapes, and only the best are trained to the end
+_NEURON_START, _HEAD_START = 0.5, 0.002  # the RMS of a first drive: inside a tanh's linear range, and near no change
 _HIDDEN = ((1,), (2,), (3,), (4,), (6,), (8,), (12,), (16,), (24,), (4, 4), (8, 6), (16, 12))
 
 
@@ -61,17 +62,20 @@ def _pnn_features(shape: Shape) -> list[Feature]:
     return [(Factor(kind, delay),) for delay in shape.delays for kind in kinds if delay or kind == "env"]  # type: ignore[arg-type]
 
 
-class DenseFit:
-    def __init__(self, options: TrainingOptions, dictionary: Dictionary, train: Task, validation: Task) -> None:
-        self.options, self.dictionary, self.train, self.validation = options, dictionary, train, validation
+@dataclass(frozen=True, eq=False)
+class DenseFamily:
+    options: TrainingOptions
+    dictionary: Dictionary
+    problem: Problem
 
     @cached_property
     def ranking(self) -> tuple[Feature, ...]:
         """The paper's selection: LASSO, then MRMR."""
-        task, options = self.train, self.options
+        train, options = self.problem.train, self.options
+        keep, form = options.keep or _MAX_KEEP, options.mrmr_form
         return select_features(
-            task.signal, task.target, self.dictionary, "lasso-mrmr", _SELECTION_SAMPLES, options.keep or _MAX_KEEP,
-            usable=task.usable, mrmr_form=options.mrmr_form, seed=options.seed,
+            train.signal, train.target, self.dictionary, "lasso-mrmr", _SELECTION_SAMPLES, keep,
+            usable=train.usable, mrmr_form=form, seed=options.seed,
         ).features  # fmt: skip
 
     def blank(self, shape: Shape) -> Network:
@@ -92,9 +96,9 @@ class DenseFit:
         network, rng = self.blank(shape), np.random.default_rng(self.options.seed)
         if not network.neurons:
             return network
-        at, weights = Evaluation(Network({}), self.train), dict[Link, float]()
+        at, weights = Evaluation(Network({}), self.problem.train), dict[Link, float]()
         for target, blank in network.rows.items():
-            size = (0.5 if isinstance(target, Neuron) else 0.002) / np.sqrt(len(blank))
+            size = (_NEURON_START if isinstance(target, Neuron) else _HEAD_START) / np.sqrt(len(blank))
             row = {s: float(rng.normal() * size / (at.values(s).std() + 1e-4)) for s in blank if s != BIAS}
             row[BIAS] = float(rng.normal() * size - at.drive(row).mean())
             if isinstance(target, Neuron):
@@ -105,8 +109,8 @@ class DenseFit:
     def fitted(self, network: Network) -> Network:
         with step(f"Fitting {len(network.weights):,} weights") as update:
             if self.options.optimiser == "adam":
-                return adam(network, self.train, self.options.seed, update=update)
-            return coarse_to_fine(network, self.train, _STEPS).network
+                return adam(network, self.problem.train, self.options.seed, update=update)
+            return coarse_to_fine(network, self.problem.train, _STEPS).network
 
     def _outlines(self) -> Iterator[Shape]:
         """The shapes to try, but for their size."""
@@ -141,7 +145,7 @@ class DenseFit:
         if len(networks) > 1:
             with step(f"Trying {len(networks)} shapes") as update:
                 for count, network in enumerate(networks):
-                    networks[count] = levenberg_marquardt(network, self.train, _FIRST_STEPS).network
+                    networks[count] = levenberg_marquardt(network, self.problem.train, _FIRST_STEPS).network
                     update((count + 1) / len(networks))
-            networks.sort(key=lambda network: Evaluation(network, self.validation).loss)
+            networks.sort(key=lambda network: Evaluation(network, self.problem.validation).loss)
         return [*map(self.fitted, networks[:_FINALISTS])]

@@ -1,21 +1,12 @@
 """Iterative learning control: the PA input that gives a wanted output, found by trying."""
 
-from collections.abc import Callable
-
-import numpy as np
-
-from dpdgen.arrays import Complex
+from dpdgen.arrays import Complex, limited
 from dpdgen.progress import step
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import nmse_db
 
-_RATE = 0.7
-_MAX_ROLLBACKS = 3
-
-
-def limited(signal: Complex, radius: float) -> Complex:
-    """The signal with no magnitude above `radius`, and every phase kept."""
-    return signal * (radius / np.maximum(np.abs(signal), radius))
+_RATE = 0.7  # converges while the amplifier's local gain stays below 2 / 0.7 times the target
+_MAX_ROLLBACKS = 3  # by then the step is an eighth, and what is left is noise or saturation
 
 
 def learn_input(
@@ -25,7 +16,6 @@ def learn_input(
     limit: float,
     passes: int = 20,
     start: Complex | None = None,
-    watch: Callable[[int, float, bool], None] = lambda number, nmse_db, kept: None,
 ) -> tuple[Complex, Complex]:
     """The input, of magnitude at most `limit`, whose output is closest to `gain` times `wanted`; and that output.
 
@@ -39,7 +29,6 @@ def learn_input(
             trial = limited(best + rate * (wanted - output / gain), limit)
             trial_output = amplifier(trial)
             trial_db = nmse_db(trial_output / gain, wanted)
-            watch(number, trial_db, trial_db < error_db)
             if trial_db < error_db:
                 best, output, error_db = trial, trial_output, trial_db
             elif (rollbacks := rollbacks + 1) == _MAX_ROLLBACKS:

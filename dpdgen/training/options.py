@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 Kind: TypeAlias = Literal["fsnn", "pnn", "mp", "gmp", "lut"]
 Learning: TypeAlias = Literal["direct", "ilc", "indirect"]
 
-DEFAULT_FLOPS = 400  # fills about half of a small Zynq
+DEFAULT_FLOPS = 400  # beyond it, the measured captures gain only tenths of a dB
 DEFAULT_MEMORY, DEFAULT_ORDER = 200, 7  # the paper's dictionary
+_ADJACENT_WEIGHT = 8.0  # it leans to the ACLR, since spectral masks are tighter than EVM limits
 MIN_BUDGET = 16  # a complex gain that follows the input's power
 MAX_BUDGET, MAX_LAYERS, MAX_WIDTH = 20_000, 8, 256  # far above what any capture supports
 
@@ -67,12 +68,17 @@ class LearningOptions(DictionaryOptions):
     ] = False
     fixed_loss: Annotated[float, Option("What fixed point may lose.", "DB", (0.01, 10))] = 0.2
     adjacent_weight: Annotated[
-        float, Option("The weight of the adjacent channels' error in direct learning.", within=(0, 1000))
-    ] = 8.0
+        float | None,
+        Option(f"Of the adjacent channels' error. By default {_ADJACENT_WEIGHT:g}, or a refit's.", within=(0, 1000)),
+    ] = None
     optimiser: Annotated[Literal["lm", "adam"], Option("For dense networks: Levenberg-Marquardt or Adam.")] = "lm"
     activation: Annotated[
         Literal["relu", "tanh"] | None, Option("Of the neurons. By default relu, and tanh in dense networks.")
     ] = None
+
+    @property
+    def leakage_weight(self) -> float:
+        return _ADJACENT_WEIGHT if self.adjacent_weight is None else self.adjacent_weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,11 +129,6 @@ class TrainingOptions(LearningOptions):
     def method(self) -> Learning:
         """The way of learning: the paper's recipe learns as the paper does unless told otherwise."""
         return self.learning or ("indirect" if self.recipe == "paper" else "direct")
-
-    @property
-    def targets(self) -> dict[str, float]:
-        given = {"NMSE": self.target_nmse, "ACLR": self.target_aclr}
-        return {name: target for name, target in given.items() if target is not None}
 
     @property
     def has_target(self) -> bool:

@@ -7,6 +7,10 @@ import numpy as np
 
 from dpdgen.arrays import Complex
 from dpdgen.errors import CheckError
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.levenberg import quadratic
+from dpdgen.fitting.objective import Objective, make_objective
+from dpdgen.fitting.pruning import held_hessian
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.fixed.wordlengths import WordLengths
 from dpdgen.models.evaluation import evaluate
@@ -14,26 +18,22 @@ from dpdgen.models.network import BIAS, Head, Link, Network
 from dpdgen.models.predistorter import FixedPoint, Predistorter
 from dpdgen.models.registers import Format
 from dpdgen.signals.metrics import nmse_db
-from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.levenberg import quadratic
-from dpdgen.training.pruning import held_hessian
-from dpdgen.training.task import Task, make_task
 
 _GUARD = 6  # a reloadable weight may grow this many times
 _DRIFT = 0.03  # and a head's may always come to add this share of the output
-_MAX_WIDTH = 24
-_ATTEMPTS, _TIGHTENING = 13, 2.5
-_CALIBRATION_SAMPLES = 16384
+_MAX_WIDTH = 24  # bits; with its sign, the widest weight that one DSP48E1 multiplies
+_ATTEMPTS, _TIGHTENING = 13, 2.5  # each adds two thirds of a bit; eight bits in all reach the noise of 16-bit samples
+_CALIBRATION_SAMPLES = 16384  # dozens for each weight of the largest network; the whole signal checks the result
 
 
 class WeightRounding:
     """Rounds the weights one by one, and moves those still free to make up for each error."""
 
-    def __init__(self, network: Network, task: Task) -> None:
+    def __init__(self, network: Network, objective: Objective) -> None:
         self.network = network
         # Biases go last: they absorb errors well, and their bits cost least.
         self.links = sorted(network.weights, key=lambda link: link[1] == BIAS)
-        at = Evaluation(network, task)
+        at = Evaluation(network, objective)
         local = quadratic(at, self.links)
         self.weights, self.stiffness = local.weights, at.stiffness(self.links)
         # Only moves that are small beside the weights' own effect, for which the linearisation holds.
@@ -41,7 +41,7 @@ class WeightRounding:
         self.spread = np.linalg.cholesky(np.linalg.inv(hessian)).T
 
     def formats(self, loss: float) -> dict[Link, Format]:
-        """Grids on which the rounding adds about `loss` to the task's."""
+        """Grids on which the rounding adds about `loss` to the objective's."""
         formats = {}
         rows = zip(self.links, self.weights, self.spread.diagonal(), self.stiffness, strict=True)
         for link, weight, spread, stiffness in rows:
@@ -64,11 +64,11 @@ class WeightRounding:
         return self.network.with_weights({link: tuned[link] for link in self.network.weights})
 
 
-def quantisations(model: Predistorter, task: Task, loss: float) -> list[Predistorter]:
-    """The model with ever longer words, starting from those that add about `loss` to the task's."""
-    rounding = WeightRounding(model.network, task)
+def quantisations(model: Predistorter, objective: Objective, loss: float) -> list[Predistorter]:
+    """The model with ever longer words, starting from those that add about `loss` to the objective's."""
+    rounding = WeightRounding(model.network, objective)
     vanishes = all(head.basis != "phase" for head in model.network.heads) and model.network.residual
-    lengths = WordLengths(model.flow, task.signal, quiet=vanishes)
+    lengths = WordLengths(model.flow, objective.signal, quiet=vanishes)
     models = []
     for attempt in range(_ATTEMPTS):
         share = loss / 2 / _TIGHTENING**attempt
@@ -82,9 +82,9 @@ def quantise_to_match(model: Predistorter, calibration: Complex, error_db: float
     reference = evaluate(model, calibration)
     start = max(int(np.abs(calibration).argmax()) - _CALIBRATION_SAMPLES // 2, 0)
     signal, target = (part[start : start + _CALIBRATION_SAMPLES] / model.scale for part in (calibration, reference))
-    task = make_task(signal, target, np.ones(len(signal), bool))
-    task = replace(task, target=Evaluation(model.network, task).output)
-    for fixed in quantisations(model, task, 10 ** (error_db / 10)):
+    objective = make_objective(signal, target, np.ones(len(signal), bool))
+    objective = replace(objective, target=Evaluation(model.network, objective).output)
+    for fixed in quantisations(model, objective, 10 ** (error_db / 10)):
         if (reached_db := nmse_db(evaluate_fixed(fixed, calibration), reference)) <= error_db:
             return fixed
     raise CheckError(

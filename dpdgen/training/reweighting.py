@@ -1,68 +1,71 @@
 """New weights on an old structure and its formats, by Gauss-Newton steps through an amplifier."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
-from dpdgen.arrays import Complex, Real
+from dpdgen.arrays import Complex, around_peak, limited
 from dpdgen.captures.capture import Split
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.excerpts import rich_in_peaks, settled
+from dpdgen.fitting.levenberg import levenberg_marquardt
+from dpdgen.fitting.objective import band_weights
 from dpdgen.fixed.engine import with_weights
-from dpdgen.models.network import Network
+from dpdgen.models.evaluation import evaluate
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.signals.amplifier import Amplifier
-from dpdgen.training.derivatives import Evaluation, output_of
-from dpdgen.training.ilc import limited
-from dpdgen.training.learning import corrected, local_response
-from dpdgen.training.levenberg import levenberg_marquardt
+from dpdgen.signals.metrics import power
+from dpdgen.signals.simulated import noise
+from dpdgen.training.cascade import BACKOFFS, FLAT_WEIGHT, Cascade, Part
 from dpdgen.training.quantisation import WeightRounding
-from dpdgen.training.task import Task, joined, make_task
 
-_STEPS, _SHARES, _PROGRESS = 12, (1, 0.5, 0.2), 0.99
+_QUIET_SAMPLES, _PEAK_SAMPLES, _PEAKS_WEIGHT = 4096, 8192, 0.25  # about as in training at the default budget
+_MOST_PASSES, _PROGRESS = 12, 0.99  # it ends with the first pass that gains less than 0.04 dB
+_STEP_SHARES = (1, 0.5, 0.2)  # the local response has no memory, so a whole step can overshoot
 _WEIGHT_ROOM = 0.9  # of a format's range; the rest is for the rounding, which moves weights to make up for others
-_SETTLING = 64  # samples of the amplifier's own memory
 
 
-class Aim(NamedTuple):
-    """A wanted signal, the PA output that it is to give, and the weight of the relative error."""
+def refit_parts(
+    model: Predistorter, earlier: Amplifier | None, offset: Complex, former: list[Complex], seed: int
+) -> list[Part]:
+    """The wanted signal is to come out linear, less the `offset` that the model of the amplifier is known to miss.
 
-    wanted: Complex
-    pa_out: Complex
-    weight: float
-
-
-def _linearised(model: Predistorter, network: Network, amplifier: Amplifier, aims: Sequence[Aim], bins: Real) -> Task:
-    """A task whose residuals, for this network, are the errors at the amplifier's output."""
-    clamp, limit = ((steps or FULL_SCALE) / FULL_SCALE for steps in (model.clamp, model.limit))
-    unit, margin = model.target_gain * model.scale, max(network.memory, network.lookahead) + _SETTLING
-    wanted = [limited(aim.wanted / model.scale, clamp) for aim in aims]
-    pa_in = [output_of(network, signal) for signal in wanted]
-    pa_out = [amplifier(limited(signal, limit) * model.scale) / unit for signal in pa_in]
-    direct, mirror = local_response(np.concatenate(pa_in), np.concatenate(pa_out))
-    tasks, start = [], 0
-    for aim, x, u, y in zip(aims, wanted, pa_in, pa_out, strict=True):
-        response, start = (direct[start : start + len(x)], mirror[start : start + len(x)]), start + len(x)
-        ideal = limited(corrected(u, aim.pa_out / unit - y, response), limit)
-        usable = Split(x, x).usable(*[min(margin, len(x) // 4)] * 2)
-        tasks.append(make_task(x, ideal, usable, response, bins).scaled(aim.weight))
-    return joined(tasks)
+    New peaks, quiet traffic, noise and `former` wanted signals are to come out as they did from `earlier`, or
+    linear where that is unknown.
+    """
+    shown, rng = model.excerpt.shown, np.random.default_rng([seed, 3])
+    reach = model.clamp * model.lsb if model.clamp else np.inf
+    peaks = rich_in_peaks(Split(shown, shown), _PEAK_SAMPLES, min(reach, 4 * float(np.abs(shown).max())), rng).pa_in
+    others = [(level * shown[around_peak(shown, _QUIET_SAMPLES)], weight) for level, weight in BACKOFFS]
+    others += [(peaks, _PEAKS_WEIGHT), (noise(power(shown), 20, _QUIET_SAMPLES, rng), FLAT_WEIGHT)]
+    others += [(signal, 1.0) for signal in former]
+    aims = [(shown, model.target_gain * shown - offset, 1.0)]
+    aims += [(x, earlier(evaluate(model, x)) if earlier else model.target_gain * x, weight) for x, weight in others]
+    unit = model.target_gain * model.scale
+    return [
+        Part((limited(x, reach) if model.clamp else x) / model.scale, aim / unit, settled(Split(x, x)), weight)
+        for x, aim, weight in aims
+    ]
 
 
-def reweighted(model: Predistorter, amplifier: Amplifier, aims: Sequence[Aim], bins: Real) -> Predistorter:
-    """`bins` weighs the spectrum of the error. A weight that the aims leave open stays where it was."""
-    fixed, old = model.fixed_point, model.network
-    bounds = {link: _WEIGHT_ROOM * 2.0 ** fixed.weights[link].integer for link in old.weights}
-    at = Evaluation(old, _linearised(model, old, amplifier, aims, bins))
-    for _ in range(_STEPS):
-        fitted = levenberg_marquardt(at.network, at.task, 3, bounds=bounds, centre=old.weights).network.weights
-        for share in _SHARES:
-            trial = old.with_weights({k: w + share * (fitted[k] - w) for k, w in at.network.weights.items()})
-            if (
-                moved := Evaluation(trial, _linearised(model, trial, amplifier, aims, bins))
-            ).loss < _PROGRESS * at.loss:
-                at = moved
-                break
-        else:
+def reweighted(model: Predistorter, amplifier: Amplifier, parts: list[Part], adjacent_weight: float) -> Predistorter:
+    """A weight that the parts leave open stays where it was."""
+    formats, old, limit = model.fixed_point.weights, model.network, (model.limit or FULL_SCALE) * model.lsb
+
+    def through(pa_in: Complex) -> Complex:
+        return amplifier(limited(pa_in * model.scale, limit)) / (model.target_gain * model.scale)
+
+    cascade = Cascade(through, [parts], [[]], bins=band_weights(model.channel, adjacent_weight))
+    bounds = {link: _WEIGHT_ROOM * 2.0 ** formats[link].integer for link in old.weights}
+    at = Evaluation(old, *cascade.linearised(old))
+    for _ in range(_MOST_PASSES):
+        fitted = levenberg_marquardt(at.network, at.objective, 3, bounds=bounds, centre=old.weights).network.weights
+        trials = (
+            old.with_weights(
+                {link: weight + share * (fitted[link] - weight) for link, weight in at.network.weights.items()}
+            )
+            for share in _STEP_SHARES
+        )
+        moves = (Evaluation(trial, *cascade.linearised(trial)) for trial in trials)
+        if (moved := next((move for move in moves if move.loss < _PROGRESS * at.loss), None)) is None:
             break
-    rounded = WeightRounding(at.network, at.task).rounded(fixed.weights)
-    return with_weights(model, at.network, rounded)
+        at = moved
+    return with_weights(model, at.network, WeightRounding(at.network, at.objective).rounded(formats))

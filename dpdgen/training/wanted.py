@@ -13,12 +13,14 @@ from dpdgen.captures.occupancy import survey
 from dpdgen.captures.options import Signal
 from dpdgen.captures.reading import check_finite, read_waveform
 from dpdgen.errors import InputError
+from dpdgen.fitting.excerpts import loudest_part, loudest_stretch
+from dpdgen.models.record import SHOWN_SAMPLES, Excerpt
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import power
-from dpdgen.training.excerpts import loudest_stretch
 
 MIN_SAMPLES = 3000  # a thousand for each split
 _KEPT_SAMPLES = 65536  # holds peaks as rare as one in 10,000 several times, and resolves a guard band of 0.1%
+_PLAUSIBLE_PEAKS = (0.01, 4)  # of the trained range; beyond these, it is in other units
 _LEAST_INSIDE = 0.9  # of its power; with less, the channel is another signal's
 
 
@@ -48,9 +50,16 @@ def captured_input(capture: Capture, factor: float = 1.0) -> Wanted:
     return Wanted(factor * typical_part(loudest_stretch(first).pa_in), factor * math.sqrt(power(first.pa_in)))
 
 
+def kept_signals(capture: Capture, wanted: Complex) -> Excerpt:
+    """What a model keeps, with the unbroken stretch of the capture that shows the amplifier at its highest drive."""
+    stretches = map(loudest_stretch, (capture.first or capture.train, capture.train))
+    part = loudest_part(max(stretches, key=lambda stretch: np.abs(stretch.pa_in).max()), SHOWN_SAMPLES)
+    return Excerpt(part.pa_in.astype(complex), part.pa_out.astype(complex), wanted)
+
+
 def check_level(wanted: Wanted, reach: float) -> None:
     """A file does not say whether it is in the capture's units, so its level is the only sign."""
-    if not 1 / 100 < (peak := float(np.abs(wanted.samples).max())) / reach < 4:
+    if not _PLAUSIBLE_PEAKS[0] < (peak := float(np.abs(wanted.samples).max())) / reach < _PLAUSIBLE_PEAKS[1]:
         raise InputError(
             f"The wanted signal peaks at {peak:.4g}, and the amplifier was seen to deliver up to {reach:.4g}. "
             "Give it in the units of the PA input."

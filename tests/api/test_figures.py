@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import dpdgen
 from dpdgen.cli import text
 from dpdgen.cli.main import app
-from dpdgen.training.learning import ThroughAmplifier
+from dpdgen.training.cascade import tuned
 
 X = traffic(1)
 SMALL, CHANNEL = {"max_flops": 70, "memory": 16}, {"bandwidth": WIDTH * RATE}
@@ -154,17 +154,26 @@ def test_a_capture_without_bandwidth_gives_a_model_without_memory_that_helps(kin
 
 @pytest.mark.parametrize("goal", [{"target_aclr": -50}, {"target_nmse": -35}, {"families": ["mp"]}], ids=str)
 def test_every_goal_ends_with_tuning_through_the_amplifier(goal, monkeypatch, tmp_path):
-    tuned, budgets, original = [], set(), ThroughAmplifier.tuned
+    results = []
 
-    def watched(self, network):
-        budgets.add(self.setting.options.max_flops)
-        tuned.append(original(self, network))
-        return tuned[-1]
+    def watched(network, cascade):
+        results.append(tuned(network, cascade).weights)
+        # Each FLOP of the budget brings 24 samples of new peaks, so this shows that the budget arrived too.
+        assert len(cascade.parts[0][1].wanted) == 24 * 70
+        return network.with_weights(results[-1])
 
-    monkeypatch.setattr(ThroughAmplifier, "tuned", watched)
+    for module in ("training.fit", "pareto.trials"):
+        monkeypatch.setattr(f"dpdgen.{module}.tuned", watched)
     if "families" in goal:
         (point,) = dpdgen.search(plain(), tmp_path, trials=1, **SMALL | goal).front
         model = dpdgen.load(tmp_path / point.file)
     else:
         model = dpdgen.train(plain(), **SMALL | goal)
-    assert model.network.weights in [network.weights for network in tuned] and budgets == {70}
+    assert model.network.weights in results
+
+
+def test_no_figure_without_predistortion_is_finer_than_the_capture_resolves():
+    n = np.arange(12_000)
+    x = n / n[-1] * np.exp(0.07j * n)
+    said = dpdgen.train(capture(x, saleh(x)), max_flops=40).summary()["simulated"]
+    assert all(said["with"][key] <= said["without"][key] for key in ("aclr_db", "evm_db") if said["with"][key])

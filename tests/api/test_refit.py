@@ -131,3 +131,75 @@ def test_a_model_that_was_never_rated_is_fitted_to_the_amplifier():
     unrated = replace(first(), excerpt=replace(first().excerpt, before=None, after=None))
     unrated = replace(unrated, record=replace(unrated.record, prediction=None))
     assert true_leakage_db(refitted("full", warm, unrated), warm) < true_leakage_db(first(), warm) - 12
+
+
+def trapping(u):
+    """The gain and phase follow the power of the last few thousand samples."""
+    recent = np.fft.ifft(np.fft.fft(abs(u) ** 2) * np.fft.fft(np.exp(-np.arange(len(u)) / 2000) / 2000)).real
+    return saleh(u * np.exp((-0.25 + 0.2j) * recent))
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_bursts_on_a_steady_amplifier_with_slow_memory_lose_nothing(is_running):
+    model = dpdgen.train(capture(X, trapping(X), bandwidth=WIDTH * RATE), max_flops=70, memory=16)
+    slots = traffic(4, 32_768) * (0.5 + 0.5 * np.tanh(25 * np.sin(2 * np.pi * np.arange(32_768) / 8192)))
+    pa_in = dpdgen.predistort(model, slots, loop=True) if is_running else slots
+    new = dpdgen.train(capture(pa_in, trapping(pa_in), 4), like=model)
+    assert true_leakage_db(new, trapping) < true_leakage_db(model, trapping) + 1
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("running", 1.09), ("running", 0.85), ("full", 1.3), ("quiet", 2)])
+def test_a_rescaled_input_is_refused(kind, scale):
+    pa_in = played(kind, first(), 5)
+    with pytest.raises(dpdgen.InputError, match="rescaled"):
+        dpdgen.train(capture(scale * pa_in, saleh(pa_in), 5), like=first())
+
+
+def test_a_refit_holds_the_modulators_correction_and_sends_no_offset_of_the_receiver():
+    def leaking(u, warmth=0.0):
+        return saleh(u + 0.01, warmth)
+
+    offset = leaking(X) * np.exp(
+        2j * np.pi * 40 * np.arange(len(X)) / len(X)
+    )  # shows the leakage to be the modulator's
+    model = dpdgen.train(capture(X, offset, bandwidth=WIDTH * RATE), max_flops=70, memory=16)
+    new = dpdgen.train(capture(X, leaking(X, 1) + 0.05, 3), like=model)
+    assert true_leakage_db(new, lambda u: leaking(u, 1)) < true_leakage_db(model, lambda u: leaking(u, 1)) - 10
+    assert abs(leaking(dpdgen.predistort(new, np.zeros(600, complex)))[300]) < abs(leaking(np.zeros(9))[5]) / 5
+
+
+def test_a_refit_without_the_through_recording_does_not_transmit_the_receivers_response():
+    def received(y):
+        return y + 0.08 * np.roll(y, 3)
+
+    model = dpdgen.train(capture(X, received(saleh(X)), through=received(X)), max_flops=70, memory=16)
+    new = dpdgen.train(capture(X, received(warm(X)), 2), like=model)
+    assert true_leakage_db(new, warm) < true_leakage_db(model, warm) - 10
+    old_output, new_output = (pa(dpdgen.predistort(m, X, loop=True)) for m, pa in ((model, saleh), (new, warm)))
+    assert (
+        abs(np.vdot(old_output, new_output)) ** 2 > (1 - 1e-4) * np.var(old_output) * np.var(new_output) * len(X) ** 2
+    )
+
+
+@pytest.mark.parametrize(("kind", "wanted"), [("narrow", traffic(8, band=EDGE)), ("quiet", traffic(8) / 4)])
+def test_a_new_wanted_signal_does_not_cost_the_former_one_its_linearity(kind, wanted):
+    assert true_leakage_db(refitted(kind, saleh, wanted=wanted)) < true_leakage_db(first()) + 1
+
+
+def test_a_noisy_capture_of_a_steady_amplifier_advises_no_new_model():
+    x = traffic(9, 4000)
+    notes = dpdgen.train(capture(x, saleh(x), snr_db=33), like=first()).record.corrections
+    assert "Kept the old weights" in notes[-1]
+
+
+def test_a_narrow_carrier_keeps_its_aclr_in_a_refit():
+    x = traffic(10, 70_000, (-0.0099, 0.0099))
+    model = dpdgen.train(capture(x, saleh(x), bandwidth=0.02 * RATE), max_flops=40, memory=4)
+    figures = dpdgen.train(capture(x, warm(x), 2), like=model).summary()["simulated"]
+    assert figures["with"]["aclr_db"] < figures["old_weights"]["aclr_db"] - 10
+
+
+def test_the_adjacent_weight_is_inherited_unless_it_is_given():
+    light = refitted("quiet", saleh, adjacent_weight=0)
+    weights = [refitted("quiet", saleh, light, adjacent_weight=given).record.adjacent_weight for given in (None, 8)]
+    assert weights == [0, 8]

@@ -151,3 +151,10 @@ def test_a_refit_follows_a_drifted_amplifier_and_loads_into_the_old_design(tmp_p
     assert dpdgen.verify(design, samples=500, weights=dpdgen.weights_image(new, design)).passed
     with pytest.raises(dpdgen.InputError, match="leave out `max_flops`"):
         dpdgen.train(capture(), like=old, max_flops=200)
+
+
+def test_a_wrong_call_says_what_was_meant():
+    with pytest.raises(TypeError, match="Did you mean `max_flops`"):
+        dpdgen.train(None, max_flop=80)
+    with pytest.raises(dpdgen.InputError, match="what `load_capture` returns"):
+        dpdgen.train("pa_in.npy")

@@ -1,6 +1,5 @@
 """Whatever goes wrong, and whenever: RF ends up off, the limits held, and finished captures are kept."""
 
-import importlib
 import re
 import signal
 import subprocess
@@ -82,8 +81,7 @@ KINDS = ("time-out", "dropped", "short block", "error", "overload", "SIGTERM")
 
 @pytest.fixture
 def no_training():
-    module = importlib.import_module("dpdgen.api.measure")
-    with mock.patch.object(module, "train", lambda *data, **options: handmade_model()):
+    with mock.patch("dpdgen.instruments.loop.train_model", lambda *data, **options: handmade_model()):
         yield
 
 

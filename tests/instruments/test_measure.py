@@ -71,13 +71,14 @@ def scaled_model(strength):
 
 
 @pytest.mark.parametrize("strengths, kept", [((0.4, 1, -1, 9), [True, True, False]), ((-1, 1), [False])])
-def test_an_iteration_that_makes_things_worse_is_rolled_back(strengths, kept, tmp_path):
+def test_an_iteration_that_makes_things_worse_is_rolled_back(strengths, kept, tmp_path, monkeypatch):
     models = [scaled_model(strength) for strength in strengths]
     attempts, values = iter(models), sections(virtual={"amplifier": "mild"})
     with bench_of(values, tmp_path) as (twin, bench), bench.connected():
         stimuli = twin_of(values)[1]
         capture, settings = capture_splits(bench, stimuli, ""), LearningSettings(method="indirect", iterations=4)
-        best, history = learn(bench, stimuli, capture, settings, 50, lambda *data, **options: next(attempts))
+        monkeypatch.setattr("dpdgen.instruments.loop.train_model", lambda *data, **options: next(attempts))
+        best, history = learn(bench, stimuli, capture, settings, 50)
     assert [iteration.kept for iteration in history] == kept
     assert best is (models[1] if kept[0] else None)
     assert_safe(twin)

@@ -9,7 +9,7 @@ from random_networks import model_around, random_network
 from dpdgen.models import flow as f
 from dpdgen.models.cost import PROTECTION_FLOPS, cost_of
 from dpdgen.models.evaluation import evaluate
-from dpdgen.training.dense import DenseFit, Shape
+from dpdgen.training.dense import DenseFamily, Shape
 from dpdgen.training.options import TrainingOptions
 
 FLOPS = {"add": 1, "multiply": 1, "inverse root": 7, "relu": 1, "tanh": 10, "sigmoid": 10}
@@ -65,7 +65,7 @@ def counted(flow, signal):
 
 
 def dense(model, shape):
-    network = DenseFit(TrainingOptions(model=model), None, None, None).blank(shape)
+    network = DenseFamily(TrainingOptions(model=model), None, None).blank(shape)
     rng = np.random.default_rng(0)
     return network.with_weights({link: 0.05 * rng.normal() for link in network.weights})
 

@@ -3,9 +3,9 @@ import pytest
 from random_networks import model_around, random_network
 
 from dpdgen.features.feature import Factor
+from dpdgen.fitting.derivatives import output_of
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import BIAS, Head, Network, Neuron
-from dpdgen.training.derivatives import output_of
 
 
 def test_a_phase_normalised_network_follows_its_definition():

@@ -19,6 +19,6 @@ def test_no_trial_passes_the_limit():
 
 
 def test_passes_that_make_things_worse_are_rolled_back():
-    kept = []
-    pa_in, _ = learn_input(lambda u: -u, WANTED, 1, limit=9, watch=lambda number, error_db, good: kept.append(good))
-    assert np.array_equal(pa_in, WANTED) and kept == [False] * 3
+    played = []
+    pa_in, _ = learn_input(lambda u: played.append(u) or -u, WANTED, 1, limit=9)
+    assert np.array_equal(pa_in, WANTED) and len(played) == 4

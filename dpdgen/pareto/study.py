@@ -1,6 +1,5 @@
 """A search's trials in Optuna's storage: one study for each family, shared by any number of workers."""
 
-import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
@@ -13,18 +12,23 @@ import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from dpdgen.errors import InputError
+from dpdgen.fitting.levenberg import levenberg_marquardt
 from dpdgen.models.network import Network
 from dpdgen.models.record import CurvePoint
+from dpdgen.pareto.trials import family_options, restored, stored, suggested
 from dpdgen.progress import step
-from dpdgen.training.levenberg import levenberg_marquardt
-from dpdgen.training.trainer import Trainer
-from dpdgen.training.trials import family_options, restored, stored, suggested
+from dpdgen.training.assessment import Testbed
+from dpdgen.training.cascade import tuned
+from dpdgen.training.dense import DenseFamily
+from dpdgen.training.options import TrainingOptions
+from dpdgen.training.problem import Problem
 
 FORMAT_VERSION = 2
 _SAME_FIT_DB = 1.5  # what one structure's NMSE differs by between the thirds of a capture
-_CONNECT_ATTEMPTS = 4
-_RANDOM_TRIALS = 6
-_MISFITS_PER_TRIAL = 30
+_REFIT_STEPS = 20  # from weights for a slightly different scale
+_CONNECT_ATTEMPTS = 4  # half a second apart, which is longer than making the tables takes
+_RANDOM_TRIALS = 6  # fewer than Optuna's 10, since each family gets only a share of the trials
+_MISFITS_PER_TRIAL = 30  # so many shapes in a row over the budget show that the family has none within it
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +78,27 @@ def _network(trial: FrozenTrial, family: str) -> Network:
 
 
 class Search:
-    def __init__(self, url: str, name: str, trainer: Trainer, families: Sequence[str], max_flops: int) -> None:
+    """`data` names the recordings, and the wanted signal if one was given."""
+
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        data: str,
+        testbed: Testbed,
+        problem: Problem,
+        options: TrainingOptions,
+        families: Sequence[str],
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.max_flops, self.seed = max_flops, trainer.options.seed
-        self.trainers = {family: trainer.sibling(family_options(trainer.options, family)) for family in families}
+        self.testbed, self.problem, self.options, capture = testbed, problem, options, testbed.scaled.capture
+        self.families = {
+            f: DenseFamily(family_options(options, f), testbed.scaled.dictionary, problem) for f in families
+        }
         # More FLOPs or another seed extend a search, and make no other one of it.
-        settings = asdict(trainer.options) | {"learning": trainer.options.method, "seed": None, "max_flops": None}
+        settings = asdict(options) | {"learning": options.method, "seed": None, "max_flops": None}
+        settings["adjacent_weight"] = options.leakage_weight
         settings = {key: value for key, value in settings.items() if value is not None and value is not False}
-        capture, wanted = trainer.setting.capture, trainer.setting.given_wanted
-        data = capture.recordings_digest + (hashlib.sha256(wanted.samples.tobytes()).hexdigest() if wanted else "")
         self.identity = {"version": FORMAT_VERSION, "data": data, "settings": settings}
         self._is_reconditioned = False
         with _database():
@@ -125,10 +141,12 @@ class Search:
         return {"data": first["data"] if is_same else mine["data"], "settings": settings}
 
     def _found(self, family: str, trial: FrozenTrial) -> Found:
-        network, trainer = _network(trial, family), self.trainers[family]
+        network = _network(trial, family)
         if self._is_reconditioned and _is_format_1(trial):  # its weights are for another scale and split
-            network = trainer.lesson.tuned(levenberg_marquardt(network, trainer.lesson.train, 20).network)
-            return Found(family, trial.number, trainer.point(network), network)
+            network = tuned(
+                levenberg_marquardt(network, self.problem.train, _REFIT_STEPS).network, self.problem.cascade
+            )
+            return Found(family, trial.number, self.testbed.point(network), network)
         point = CurvePoint(int(trial.values[1]), trial.user_attrs["ops"], int(trial.values[2]), trial.values[0])
         return Found(family, trial.number, point, network)
 
@@ -136,17 +154,17 @@ class Search:
         return self.studies[family].get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
     def _attempt(self, family: str) -> None:
-        study, trainer = self.studies[family], self.trainers[family]
+        study = self.studies[family]
         trial = study.ask()
         # Seeded by the trial's number, so that neither a second worker nor a restart repeats a trial.
         study.sampler = optuna.samplers.TPESampler(
-            seed=(self.seed + trial.number) % 2**32, n_startup_trials=_RANDOM_TRIALS
+            seed=(self.options.seed + trial.number) % 2**32, n_startup_trials=_RANDOM_TRIALS
         )
-        network = suggested(trial, family, trainer, self.max_flops)
+        network = suggested(trial, self.families[family], self.testbed.scaled)
         if network is None:
             study.tell(trial, state=TrialState.FAIL)
             return
-        point = trainer.point(network)
+        point = self.testbed.point(network)
         trial.set_user_attr("weights", stored(network))
         trial.set_user_attr("version", FORMAT_VERSION)
         trial.set_user_attr("ops", point.ops)

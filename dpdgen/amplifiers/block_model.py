@@ -12,13 +12,14 @@ from scipy import fft
 
 from dpdgen.arrays import Complex, Mask, Real, delayed
 
-_INPUT_TAPS, _OUTPUT_TAPS = range(-4, 13), range(-8, 41)
-_ORDER, _TURN = 12, 0.8 * np.pi
+_INPUT_TAPS, _OUTPUT_TAPS = range(-4, 13), range(-8, 41)  # only distortion reveals the first, so it is the shorter
+_ORDER = 12  # follows a knee a tenth of the range wide
+_TURN = 0.8 * np.pi  # short of a half turn, so that the gain need not be flat at the peak
 _SUPPLY_SAMPLES = (1.5, 4.0, 12.0, 36.0)  # time constants over which recent power moves the gain
 _TAP_SIZE, _TAP_DECAY = 0.05, 4.0  # the prior on a tap: its size near delay 0, and the delay at which that is a quarter
 _DISTRUST = 10.0  # what the model misses is no white noise, so a sample counts for less than one
 _LEAST_NOISE = 3e-6  # -55 dB; on a cleaner capture the filters would bend outside the band to fit what the model lacks
-_STEPS = 12
+_STEPS = 12  # it converges in fewer, from a plain wire
 
 
 def _filtered(signal: Complex, delays: range, taps: Complex) -> Complex:
@@ -93,8 +94,10 @@ def fit_block_model(pa_in: Complex, pa_out: Complex, usable: Mask, has_memory: b
         jacobian = (model.jacobian(pa_in) * usable).view(np.float32)
         hessian = (jacobian @ jacobian.T).astype(float)
         hessian += np.diag(np.tile(prior, 2) + 1e-6 * hessian.diagonal())
-        pull = prior * (model.weights - wire)
-        gradient = jacobian @ error.astype(np.complex64).view(np.float32) + np.concatenate([pull.real, pull.imag])
+        restraint = prior * (model.weights - wire)
+        gradient = jacobian @ error.astype(np.complex64).view(np.float32) + np.concatenate(
+            [restraint.real, restraint.imag]
+        )
         change = np.array([1, 1j]) @ np.linalg.solve(hessian, gradient).reshape(2, -1)
         for share in (1, 0.3, 0.1):
             trial = BlockModel(model.weights - share * change, model.peak)

@@ -1,16 +1,18 @@
-"""The signals that training looks at. Their length does not grow with the capture."""
+"""The signals that fits look at. Their length does not grow with the capture."""
 
 from itertools import pairwise
 
 import numpy as np
 from scipy import fft
 
-from dpdgen.arrays import Complex, around_peak
-from dpdgen.captures.capture import Capture, Split
-from dpdgen.models.record import SHOWN_SAMPLES, Excerpt
+from dpdgen.arrays import Mask, around_peak
+from dpdgen.captures.capture import Split
 
-_BLOCK = 2048
-_PEAK_SPACING, _LOWEST_PEAK = 160, 0.7
+TRAIN_SAMPLES, VALIDATION_SAMPLES = 24576, 12288  # about a hundred for each weight of the default model
+_BLOCK = 2048  # ten times the memory that is lost at its start
+_SETTLING = 200  # the longest memory of the default dictionary
+_PEAK_SPACING = 160  # far enough apart that an amplifier's short memory does not join them
+_LOWEST_PEAK = 0.7  # of the highest; lower ones are common in any capture
 _SILENT = 0.01  # of the highest peak
 
 
@@ -43,11 +45,10 @@ def loudest_stretch(split: Split) -> Split:
     return max(stretches, key=lambda stretch: (min(len(stretch), 4 * _BLOCK), np.abs(stretch.pa_in).max()))
 
 
-def kept_signals(capture: Capture, wanted: Complex) -> Excerpt:
-    """With the unbroken stretch of the capture that shows the amplifier at its highest drive."""
-    stretches = map(loudest_stretch, (capture.first or capture.train, capture.train))
-    part = loudest_part(max(stretches, key=lambda stretch: np.abs(stretch.pa_in).max()), SHOWN_SAMPLES)
-    return Excerpt(part.pa_in.astype(complex), part.pa_out.astype(complex), wanted)
+def settled(split: Split) -> Mask:
+    """Without the ends of each stretch, where an amplifier lacks its past and a predistorter its future."""
+    margin = min(_SETTLING, len(split) // (len(split.seams) + 1) // 8)
+    return split.usable(margin, margin)
 
 
 def rich_in_peaks(split: Split, samples: int, peak: float, rng: np.random.Generator) -> Split:

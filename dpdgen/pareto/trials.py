@@ -5,12 +5,15 @@ from dataclasses import replace
 import optuna
 from pydantic import TypeAdapter
 
+from dpdgen.amplifiers.scaled_capture import ScaledCapture
 from dpdgen.models.cost import cost_of
 from dpdgen.models.network import Head, Network, Neuron, Source
-from dpdgen.training.dense import DenseFit, Shape
+from dpdgen.training.cascade import tuned
+from dpdgen.training.dense import DenseFamily, Shape
+from dpdgen.training.fit import sparse_network
 from dpdgen.training.options import MIN_BUDGET, TrainingOptions
-from dpdgen.training.trainer import Trainer
 
+_BUDGET_RANGE = 30  # from the cheapest trial to the dearest
 FAMILIES: dict[str, dict[str, str]] = {
     "best": {"model": "fsnn", "recipe": "best"},
     "paper": {"model": "fsnn", "recipe": "paper"},
@@ -37,31 +40,32 @@ def restored(text: str, family: str) -> Network:
     return Network(weights, tabulated=family == "lut")
 
 
-def _outline(trial: optuna.Trial, family: str, fit: DenseFit) -> Shape:
-    lookahead = 0 if family == "paper" else trial.suggest_int("lookahead", 0, min(fit.dictionary.lookahead, 10))
-    if family in ("paper", "pnn"):
+def _outline(trial: optuna.Trial, family: DenseFamily) -> Shape:
+    model, dictionary = family.options.model, family.dictionary
+    lookahead = 0 if model == "fsnn" else trial.suggest_int("lookahead", 0, min(dictionary.lookahead, 10))
+    if model in ("fsnn", "pnn"):
         depth = trial.suggest_int("depth", 1, 3)
         hidden = tuple(trial.suggest_int(f"width{layer}", 1, 24, log=True) for layer in range(depth))
         return Shape(0, lookahead, hidden=hidden)
-    order = trial.suggest_int("order", 2, fit.dictionary.order + 1)
-    if family == "mp":
+    order = trial.suggest_int("order", 2, dictionary.order + 1)
+    if model == "mp":
         return Shape(0, lookahead, order)
     return Shape(0, lookahead, order, trial.suggest_int("cross_order", 1, 4), trial.suggest_int("cross_lags", 1, 3))
 
 
-def suggested(trial: optuna.Trial, family: str, trainer: Trainer, max_flops: int) -> Network | None:
-    """A fitted network, or None where the suggested shape cannot fit `max_flops`.
+def suggested(trial: optuna.Trial, family: DenseFamily, scaled: ScaledCapture) -> Network | None:
+    """A fitted network, or None where the suggested shape cannot fit the budget.
 
     The FLOPs are searched in place of k or the memory, which is then the largest that they allow.
     """
-    budget = trial.suggest_int("flops", max(max_flops // 30, MIN_BUDGET), max_flops, log=True)
-    if trainer.options.is_sparse:
-        network = trainer.grown(trainer.sparse("flops"), budget)
-        return trainer.lesson.tuned(network) if network.weights else None
-    fit = trainer.dense
-    shape = fit.largest(_outline(trial, family, fit), "flops", budget)
+    options, problem, most = family.options, family.problem, family.options.budgets["flops"]
+    budget = trial.suggest_int("flops", max(most // _BUDGET_RANGE, MIN_BUDGET), most, log=True)
+    if options.is_sparse:
+        network = sparse_network(problem, scaled, options, "flops", budget)
+        return tuned(network, problem.cascade) if network.weights else None
+    shape = family.largest(_outline(trial, family), "flops", budget)
     shape = replace(shape, size=max(shape.size, 1))  # a trial that fails would teach the sampler nothing
-    if cost_of(fit.blank(shape)).flops > max_flops:
+    if cost_of(family.blank(shape)).flops > most:
         return None
     trial.set_user_attr("size", shape.size)
-    return trainer.lesson.tuned(fit.fitted(fit.started(shape)))
+    return tuned(family.fitted(family.started(shape)), problem.cascade)

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpdgen.arrays import Real
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.objective import Objective, sampled
 from dpdgen.models.network import Head, Link, Network, Neuron
-from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.task import Task, sampled
 
+# A term as large as the output costs this share of the loss. So large terms cancel only where that pays well.
 _HEAD_DECAY = 0.02
 _NEURON_DECAY = {"relu": 1e-3, "tanh": 1e-4, "sigmoid": 1e-4}  # the bounded ones need less
 _ROUNDING = 2e-7  # of the Hessian's diagonal: what single precision cannot resolve
-_TRIALS = 6
-_FIRST_DAMPING = 5.0
-_SAMPLES_PER_WEIGHT, _COARSE_TOLERANCE = 4, 1e-2
+_FIRST_DAMPING, _RISE, _FALL = 5.0, 6, 4  # it rises faster than it falls, since a failed step wastes an evaluation
+_TRIALS = 6  # by then the damping has risen over 40,000 times, and there is no way down
+_SAMPLES_PER_WEIGHT, _COARSE_TOLERANCE = 4, 1e-2  # enough to find the valley, and no more
+_FINE_TOLERANCE = 3e-4  # 0.001 dB a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +53,8 @@ def _stepped(local: Quadratic, hessian: Real, limits: Real) -> Real:
     """The weights after a Newton step. The one furthest past its limit is pinned there, until none is."""
     weights, free = local.weights.copy(), np.ones(len(limits), bool)
     while True:
-        pull = local.gradient + hessian[:, ~free] @ (weights - local.weights)[~free]
-        weights[free] = local.weights[free] - np.linalg.solve(hessian[np.ix_(free, free)], pull[free])
+        gradient = local.gradient + hessian[:, ~free] @ (weights - local.weights)[~free]
+        weights[free] = local.weights[free] - np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
         worst = np.argmax(np.abs(weights) / limits)
         if not abs(weights[worst]) > limits[worst]:
             return weights
@@ -60,25 +62,25 @@ def _stepped(local: Quadratic, hessian: Real, limits: Real) -> Real:
 
 
 def coarse_to_fine(
-    network: Network, task: Task, steps: int, watch: Callable[[Evaluation], object] = lambda at: None
+    network: Network, objective: Objective, steps: int, watch: Callable[[Evaluation], object] = lambda at: None
 ) -> Evaluation:
     """From a random start. The many first steps need only a few samples for each weight."""
     rng, count = np.random.default_rng(0), max(_SAMPLES_PER_WEIGHT * len(network.weights), 512)
-    while network.neurons and count < len(task) / 2:
-        network = levenberg_marquardt(network, sampled(task, count, rng), steps, _COARSE_TOLERANCE).network
+    while network.neurons and count < len(objective) / 2:
+        network = levenberg_marquardt(network, sampled(objective, count, rng), steps, _COARSE_TOLERANCE).network
         count *= 4
-    return levenberg_marquardt(network, task, steps, 3e-4, watch=watch)
+    return levenberg_marquardt(network, objective, steps, _FINE_TOLERANCE, watch=watch)
 
 
 def _moved(at: Evaluation, links: Sequence[Link], weights: Real) -> Evaluation:
     return Evaluation(
-        at.network.with_weights({**at.network.weights, **dict(zip(links, weights.tolist(), strict=True))}), at.task
+        at.network.with_weights({**at.network.weights, **dict(zip(links, weights.tolist(), strict=True))}), at.objective
     )
 
 
 def levenberg_marquardt(
     network: Network,
-    task: Task,
+    objective: Objective,
     steps: int,
     tolerance: float = 2e-3,
     bounds: Mapping[Link, float] | None = None,
@@ -96,7 +98,7 @@ def levenberg_marquardt(
     # lets the step follow the curved valley in which a neuron's inputs shrink and its outputs grow.
     heads = np.array([isinstance(target, Head) for target, _ in links])
     projected = [link for link, head in zip(links, heads, strict=True) if head] if 4 * heads.sum() < len(links) else []
-    at, damping, slow = Evaluation(network, task), _FIRST_DAMPING * bool(network.neurons), 0
+    at, damping, slow = Evaluation(network, objective), _FIRST_DAMPING * bool(network.neurons), 0
     for _ in range(steps if links else 0):
         local = quadratic(at, centre=centre)
         restraint = local.decay + 1e-5 * local.hessian.diagonal()
@@ -111,10 +113,10 @@ def levenberg_marquardt(
             after = trial.loss + local.decay @ (weights - rest) ** 2
             if after < before:
                 break
-            damping *= 6
+            damping *= _RISE
         else:
             break
-        at, damping = trial, damping / 4
+        at, damping = trial, damping / _FALL
         watch(at)
         slow += bool(before - after < tolerance * before)
         if slow == 2 or (not network.neurons and after > before / 2):

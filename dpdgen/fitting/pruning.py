@@ -5,10 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.levenberg import Quadratic, quadratic
 from dpdgen.models.cost import Work, link_work, work_of
 from dpdgen.models.network import BIAS, Network, Neuron
-from dpdgen.training.derivatives import Evaluation
-from dpdgen.training.levenberg import Quadratic, quadratic
+
+# Pruning moves weights by a linearisation, which a neuron follows only a short way. These make such moves dear.
+_NEURON_HOLD, _RELU_SCALE_HOLD = 10, 0.05
+_SPARE_GROUPS = 12  # on the shortlist, beyond one for each unit of cost to be saved
 
 Price = Callable[[Work], float]
 Group = tuple[tuple[int, ...], tuple[int, ...]]
@@ -39,12 +43,12 @@ def held_hessian(at: Evaluation, local: Quadratic) -> np.ndarray:
     largest: dict[Neuron, tuple[float, int]] = {}
     for index, (target, _) in enumerate(local.links):
         if isinstance(target, Neuron):
-            hessian[index, index] += 10 * local.decay[index]
+            hessian[index, index] += _NEURON_HOLD * local.decay[index]
             size = local.weights[index] ** 2 * local.decay[index]
             largest[target] = max(largest.get(target, (0.0, index)), (size, index))
     for neuron, (size, index) in largest.items():
         if neuron.activation == "relu":  # or else scaling its inputs would seem to replace an output link
-            hessian[index, index] += 0.05 * at.loss * local.decay[index] / (size + 1e-30)
+            hessian[index, index] += _RELU_SCALE_HOLD * at.loss * local.decay[index] / (size + 1e-30)
     return hessian
 
 
@@ -69,7 +73,7 @@ def prune(at: Evaluation, price: Price, saving: float) -> Network:
         return float(change @ force) / max(saved, 0.1), members, force, saved
 
     ranked = sorted(groups, key=lambda group: weigh(group)[0])
-    shortlist = ranked[: 12 + int(saving)]
+    shortlist = ranked[: _SPARE_GROUPS + int(saving)]
     while saving > 0:
         harm, members, force, saved = min(map(weigh, shortlist), key=lambda found: found[0])
         if harm == np.inf:

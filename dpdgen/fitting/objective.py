@@ -10,14 +10,16 @@ from scipy import fft
 from dpdgen.arrays import Complex, Integers, Mask, Real
 from dpdgen.features.feature import Factor, Feature, FeatureSource
 from dpdgen.models.network import Head
+from dpdgen.signals.channel import Channel
 
-FRAME = 256
-_PROBE_SAMPLES, _PROBE_LEVEL = 4 * FRAME, 0.1
-_CACHED_VALUES = 50_000_000
+FRAME = 256  # samples in each spectrum of the error: some fifty bins across a carrier at five times oversampling
+_FAR_WEIGHT = 0.5  # beyond the adjacent channels an error is in neither ACLR nor EVM, but a mask still limits it
+_PROBE_SAMPLES, _PROBE_LEVEL = 4 * FRAME, 0.1  # 20 dB down, where a predistorter is a linear filter
+_CACHED_VALUES = 50_000_000  # 200 MB of features
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Objective:
     """The loss of an output u is the squared norm of `to_bins(weigh(u - target))`.
 
     `weigh` scales each sample by `direct`, and adds its conjugate times `mirror`: an amplifier answers
@@ -44,6 +46,14 @@ class Task:
     @cached_property
     def usable(self) -> Mask:
         return np.asarray(self.direct != 0)
+
+    @cached_property
+    def chances(self) -> tuple[Real, Real]:
+        """Each sample's chance in a subset, and their running sum. Peaks, where nonlinear terms live, get more."""
+        power = np.abs(self.signal).astype(float) ** 2
+        chance = np.abs(self.direct) ** 2 * (power**2 + np.mean(power**2))
+        chance /= chance.sum()
+        return chance, np.cumsum(chance)
 
     def feature(self, feature: Feature) -> Real:
         if feature not in self._cache:
@@ -82,10 +92,10 @@ class Task:
         weighed = error * self.direct
         return weighed if self.mirror is None else weighed + error.conj() * self.mirror
 
-    def pull(self, error: Complex) -> Complex:
-        """Such that Re(pull * c) is Re(error * weigh(c)), for any c."""
-        pull = error * self.direct
-        return pull if self.mirror is None else pull + (error * self.mirror).conj()
+    def adjoint(self, error: Complex) -> Complex:
+        """Such that Re(adjoint * c) is Re(error * weigh(c)), for any c."""
+        direct = error * self.direct
+        return direct if self.mirror is None else direct + (error * self.mirror).conj()
 
     def to_bins(self, weighed: Complex, start: int = 0) -> Real:
         """Real residuals of weighed errors on whole frames from `start`. The argument may be overwritten."""
@@ -111,17 +121,17 @@ class Task:
     def residuals(self, output: Complex) -> Real:
         return self.to_bins(self.weigh(output - self.target))
 
-    def scaled(self, weight: float) -> "Task":
-        """The same task with `weight` times the loss."""
+    def scaled(self, weight: float) -> "Objective":
+        """The same objective with `weight` times the loss."""
         root = np.float32(weight**0.5)
         return replace(self, direct=self.direct * root, mirror=None if self.mirror is None else self.mirror * root)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Sample(Task):
-    """Some samples of a task, whose features still see the whole signal."""
+class Subset(Objective):
+    """Some samples of an objective, whose features still see the whole signal."""
 
-    whole: Task
+    whole: Objective
     rows: Integers
     weight: Real
 
@@ -134,29 +144,31 @@ class Sample(Task):
         return self.whole.basis(head)[self.rows]
 
 
-def sampled(task: Task, count: int, rng: np.random.Generator) -> Sample:
-    """A smaller task with about the same loss, but for the spectrum's weights.
-
-    Nonlinear terms live in the peaks, so those are drawn more often and weighed less.
-    """
-    power = np.abs(task.signal).astype(float) ** 2
-    chance = np.abs(task.direct) ** 2 * (power**2 + np.mean(power**2))
-    chance /= chance.sum()
-    rows = np.searchsorted(np.cumsum(chance), (np.arange(count) + 1 - rng.random()) / (count + 1))
+def sampled(objective: Objective, count: int, rng: np.random.Generator) -> Subset:
+    """A smaller objective with about the same loss, but for the spectrum's weights."""
+    chance, cumulative = objective.chances
+    rows = np.searchsorted(cumulative, (np.arange(count) + 1 - rng.random()) / (count + 1))
     weight = ((chance[rows] * count) ** -0.5).astype(np.float32)
-    mirror = None if task.mirror is None else task.mirror[rows] * weight
-    parts = task.signal[rows], task.target[rows], task.direct[rows] * weight, mirror
-    return Sample(*parts, whole=task, rows=rows, weight=weight)
+    mirror = None if objective.mirror is None else objective.mirror[rows] * weight
+    parts = objective.signal[rows], objective.target[rows], objective.direct[rows] * weight, mirror
+    return Subset(*parts, whole=objective, rows=rows, weight=weight)
 
 
-def make_task(
+def band_weights(channel: Channel, adjacent: float) -> Real:
+    """The weight of the error's power in each bin of a frame."""
+    offset = np.abs(np.fft.fftfreq(FRAME, 1 / channel.sample_rate_hz) - channel.centre_hz)
+    edge, bin_hz = channel.bandwidth_hz / 2, channel.sample_rate_hz / FRAME
+    return np.select([offset < edge, offset < edge + channel.carrier_hz + bin_hz], [1.0, adjacent], _FAR_WEIGHT)
+
+
+def make_objective(
     signal: Complex,
     target: Complex,
     usable: Mask,
     response: tuple[Complex, Complex] | None = None,
     spectrum: Real | None = None,
-) -> Task:
-    """A task whose loss is an NMSE: relative to the target, or with a `response` to the signal.
+) -> Objective:
+    """An objective whose loss is an NMSE: relative to the target, or with a `response` to the signal.
 
     `response` holds the amplifier's direct and mirror gains; `spectrum` weighs the power in a frame's bins.
     """
@@ -167,7 +179,7 @@ def make_task(
     reference = target if response is None else signal
     weight = usable / np.linalg.norm(reference[usable])
     frames = -(-len(signal) // FRAME)
-    return Task(
+    return Objective(
         framed(signal),
         framed(target),
         framed(weight * (1 + 0j if response is None else response[0])),
@@ -176,23 +188,27 @@ def make_task(
     )
 
 
-def joined(tasks: Sequence[Task]) -> Task:
-    """One task whose loss is the sum of these."""
-    mirrors = [np.zeros_like(task.direct) if task.mirror is None else task.mirror for task in tasks]
-    bins = [np.ones(len(task), np.float32) if task.bins is None else task.bins for task in tasks]
-    return Task(
-        np.concatenate([task.signal for task in tasks]),
-        np.concatenate([task.target for task in tasks]),
-        np.concatenate([task.direct for task in tasks]),
-        np.concatenate(mirrors) if any(task.mirror is not None for task in tasks) else None,
-        np.concatenate(bins) if any(task.bins is not None for task in tasks) else None,
+def joined(objectives: Sequence[Objective]) -> Objective:
+    """One objective whose loss is the sum of these."""
+    mirrors = [
+        np.zeros_like(objective.direct) if objective.mirror is None else objective.mirror for objective in objectives
+    ]
+    bins = [
+        np.ones(len(objective), np.float32) if objective.bins is None else objective.bins for objective in objectives
+    ]
+    return Objective(
+        np.concatenate([objective.signal for objective in objectives]),
+        np.concatenate([objective.target for objective in objectives]),
+        np.concatenate([objective.direct for objective in objectives]),
+        np.concatenate(mirrors) if any(objective.mirror is not None for objective in objectives) else None,
+        np.concatenate(bins) if any(objective.bins is not None for objective in objectives) else None,
     )
 
 
-def wideband_probe(signal: Complex, gain: complex) -> Task:
+def wideband_probe(signal: Complex, gain: complex) -> Objective:
     """Quiet white noise, to be passed with a flat `gain`. It tames a filter where `signal` has no power."""
     level = _PROBE_LEVEL * np.sqrt(np.mean(np.abs(signal) ** 2) / 2)
     noise = np.random.default_rng(0).normal(scale=level, size=2 * _PROBE_SAMPLES).view(complex)
     usable = np.zeros(_PROBE_SAMPLES, bool)
     usable[FRAME : -FRAME // 2] = True
-    return make_task(noise, gain * noise, usable)
+    return make_objective(noise, gain * noise, usable)

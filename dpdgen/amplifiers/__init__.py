@@ -1,0 +1,1 @@
+"""Models of the amplifier itself, made from a capture."""

@@ -1,0 +1,1 @@
+"""Fitting any network to any objective: derivatives, optimisers, growing and pruning."""

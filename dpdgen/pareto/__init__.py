@@ -1,0 +1,1 @@
+"""The Pareto search over model families."""
