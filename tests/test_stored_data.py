@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,25 @@ def test_a_stored_model_still_computes_its_stored_reference():
 def test_a_stored_model_loses_nothing_when_saved_again(tmp_path):
     (tmp_path / "again.dpd").write_bytes(model_bytes(stored := dpdgen.load(MODEL)))
     assert dpdgen.load(tmp_path / "again.dpd").record == stored.record
+
+
+def edited(path, change):
+    with zipfile.ZipFile(MODEL) as old, zipfile.ZipFile(path, "w") as new:
+        document = json.loads(old.read("model.json"))
+        change(document)
+        for name in old.namelist():
+            new.writestr(name, json.dumps(document) if name == "model.json" else old.read(name))
+    return path
+
+
+def test_a_stored_model_keeps_its_adjacent_weight_for_refits(tmp_path):
+    path = edited(tmp_path / "m.dpd", lambda document: document["record"]["options"].update(adjacent_weight=100))
+    assert dpdgen.load(path).record.adjacent_weight == 100
+
+
+def test_a_stored_model_cannot_drop_its_limit(tmp_path):
+    with pytest.raises(dpdgen.InputError, match="no value for its limit"):
+        dpdgen.load(edited(tmp_path / "m.dpd", lambda document: document.update(limit=None)))
 
 
 def test_a_stored_design_still_verifies(tmp_path):

@@ -1,5 +1,6 @@
 """The .dpd file: a ZIP archive of `model.json`, the two graphs, and the excerpt as raw little-endian complex128."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -34,9 +35,8 @@ MAX_FORMAT_BITS = 48
 MAX_MEMBER_BYTES = 64 << 20
 
 _GRAPHS = "fixed.graph", "reloadable.graph"
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError, OverflowError,
-)  # fmt: skip
+_DIGEST = "digest"
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError
 _Index = Annotated[int, Field(ge=0)]
 _Radius = Annotated[int, Field(gt=0, lt=FULL_SCALE)] | None
 
@@ -67,7 +67,7 @@ class _Document:
     __pydantic_config__ = ConfigDict(allow_inf_nan=False)
 
     format: str
-    format_version: int
+    format_version: Annotated[int, Field(ge=1)]
     kind: str
     lsb: Annotated[float, Field(gt=0)]
     clamp: _Radius
@@ -89,6 +89,12 @@ def _labels(graph: Graph) -> list[Label]:
     return [(node.name, node.stage, node.fraction) for node in graph.nodes]
 
 
+def _digest(members: dict[str, bytes]) -> bytes:
+    """Weights, limit and graphs are each valid alone, so only this shows that they still belong together."""
+    parts = (hashlib.sha256(members[name]).digest() for name in ("model.json", *_GRAPHS))
+    return hashlib.sha256(b"".join(parts)).hexdigest().encode()
+
+
 def model_bytes(model: Predistorter) -> bytes:
     """The file's content. The same model always gives the same bytes."""
     fixed, graphs = model.fixed_point, lowered(model).graphs
@@ -107,6 +113,7 @@ def model_bytes(model: Predistorter) -> bytes:
     )  # fmt: skip
     members = {"model.json": json.dumps(_SCHEMA.dump_python(document, mode="json")).encode()}
     members |= zip(_GRAPHS, (graphs.fixed.text, graphs.reloadable.text), strict=True)
+    members[_DIGEST] = _digest(members)
     for name, signal in vars(model.excerpt).items():
         if signal is not None:
             members[f"{name}.c128"] = np.asarray(signal, "<c16").tobytes()
@@ -187,18 +194,24 @@ def _with_stored_graphs(model: Predistorter, document: _Document, members: dict[
         raise ValueError("its graph with fixed coefficients has registers")
     shares = {(entry.target, entry.source): entry.registers for entry in document.links}
     registers = Registers(shares, nodes.clamp_register, nodes.limit_register)
-    return with_graphs(model, fixed, read_graph(members[_GRAPHS[1]], nodes.reloadable, nodes.limited), registers)
+    model = with_graphs(model, fixed, read_graph(members[_GRAPHS[1]], nodes.reloadable, nodes.limited), registers)
+    if members.get(_DIGEST) != _digest(members):
+        raise ValueError("it was edited after it was written")
+    return model
 
 
 def _migrated(model: Predistorter, signal_formats: object) -> Predistorter:
     """A model of format 1, with what that format left implicit."""
+    if model.limit is None and model.record.options:  # every trained or imported model had one
+        raise ValueError("it states no value for its limit")
     if model.clamp and model.limit and model.record.prediction:
         # Its figures were for the captured input, scaled from the limit to the clamp.
         pa_in = model.excerpt.pa_in
         level = model.clamp / max(model.limit, float(np.abs(pa_in).max()) / model.lsb)
         model = replace(model, excerpt=replace(model.excerpt, wanted=pa_in * level))
-    if isinstance(error_db := model.record.options.get("error_db"), float):
-        model = replace(model, record=replace(model.record, import_error_db=error_db))
+    numbers = {name: float(value) for name, value in model.record.options.items() if isinstance(value, int | float)}
+    error_db, weight = numbers.get("error_db"), numbers.get("adjacent_weight")
+    model = replace(model, record=replace(model.record, import_error_db=error_db, adjacent_weight=weight))
     if model.kind == "imported":
         model = replace(model, capture_peak=model.clamp)
     signals = _check_formats(TypeAdapter(dict[str, Format]).validate_python(signal_formats))
@@ -211,7 +224,7 @@ def _migrated(model: Predistorter, signal_formats: object) -> Predistorter:
 
 
 def _members(path: Path) -> dict[str, bytes]:
-    names = ["model.json", *_GRAPHS, *(f"{name}.c128" for name in Excerpt.__dataclass_fields__)]
+    names = ["model.json", _DIGEST, *_GRAPHS, *(f"{name}.c128" for name in Excerpt.__dataclass_fields__)]
     with zipfile.ZipFile(path) as archive:
         present = [archive.getinfo(name) for name in names if name in archive.namelist()]
         if any(member.file_size > MAX_MEMBER_BYTES for member in present):
@@ -241,6 +254,8 @@ def load_model(path: Path | str) -> Predistorter:
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (LookupError, TypeError):
+        cause = "a part is missing or out of place"
     except _DAMAGE as error:
         cause = str(error)
     raise InputError(f"{path} is damaged or is not a dpdgen model ({cause}). Train or copy it again.")

@@ -9,7 +9,7 @@ import pytest
 from handmade_models import NETWORKS, handmade_model
 
 import dpdgen
-from dpdgen.modelfile.file import FORMAT_VERSION, MAX_MEMBER_BYTES, model_bytes
+from dpdgen.modelfile.file import FORMAT_VERSION, MAX_MEMBER_BYTES, _digest, model_bytes
 
 
 @cache
@@ -17,13 +17,15 @@ def whole_file():
     return model_bytes(handmade_model())
 
 
-def rewritten(path, change=lambda document: None, **members):
+def rewritten(path, change=lambda document: None, is_forged=False, **members):
     with zipfile.ZipFile(io.BytesIO(whole_file())) as source:
         document = json.loads(source.read("model.json"))
         change(document)
         members = (
             {name: source.read(name) for name in source.namelist()} | {"model.json": json.dumps(document)} | members
         )
+    if is_forged:  # with a digest that matches, so that the checks behind it are tested too
+        members["digest"] = _digest(members | {"model.json": members["model.json"].encode()})
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
@@ -120,6 +122,11 @@ def test_an_edited_graph_is_refused(member, pattern, replacement, message, tmp_p
     [
         (lambda document: document.update(limit=29400), "could pass its limit of 29400 steps"),
         (lambda document: document.update(limit=None), "states no value"),
+        (lambda document: document.update(limit=32000), "was edited"),
+        (lambda document: document.update(clamp=20000), "was edited"),
+        (lambda document: document["links"][0].update(fixed_weight=0), "was edited"),
+        (lambda document: (document.update(limit=None), document["nodes"].update(limit_register=None)), "was edited"),
+        (lambda document: document.update(format_version=0), "format_version"),
         (lambda document: document["nodes"].update(limit_register=None), "depends on more than the power"),
         (lambda document: document["nodes"]["fixed"][5].__setitem__(0, "a; b"), "nodes.fixed.5.0"),
         (lambda document: document["nodes"]["reloadable"][5].__setitem__(1, "../clamp"), "nodes.reloadable.5.1"),
@@ -150,7 +157,7 @@ def test_an_edited_document_is_refused_or_stays_within_its_limit(tmp_path):
 
     for _ in range(300):
         try:
-            model = dpdgen.load(rewritten(tmp_path / "model.dpd", edit))
+            model = dpdgen.load(rewritten(tmp_path / "model.dpd", edit, is_forged=True))
             pa_in = dpdgen.predistort(model, model.excerpt.pa_in[:200])
             assert np.abs(pa_in).max() <= (model.limit or 2**16) * model.lsb
             outcomes.add("works")
