@@ -16,7 +16,7 @@ from dpdgen.captures.loading import examine
 from dpdgen.options import takes
 from dpdgen.signals.metrics import Aclr, Spectrum, decibels, papr_db, resolved_aclr
 
-_ACLR_SAMPLES = 1 << 18
+_ACLR_SAMPLES = 1 << 18  # enough for the narrowest carrier, and it bounds the time on a long capture
 
 
 @dataclass(frozen=True, eq=False)

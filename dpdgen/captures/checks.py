@@ -169,7 +169,8 @@ def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
             "reversed",
             True,
             "Input and output seem to be the wrong way round: the input has the wider spectrum, and the gain "
-            "rises at the peaks. Swap `pa_in` and `pa_out`.",
+            "rises at the peaks. Swap `pa_in` and `pa_out`. If they are right and a predistorter was running, "
+            "record again at full drive or with it bypassed.",
         )
     else:
         yield Finding(

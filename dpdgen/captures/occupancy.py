@@ -8,7 +8,7 @@ from dpdgen.arrays import TINY, Complex
 from dpdgen.signals.metrics import Spectrum, spectrum
 
 _PIECE, _PIECES = 1 << 14, 16  # a quarter of a million samples show a band's edges, and take milliseconds
-_BINS = 4096
+_BINS = 4096  # a carrier that fills 1% of the span still covers 40 of them
 
 
 class Band(NamedTuple):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from dpdgen.progress import Update, shown_by
 
-_HEARTBEAT_S = 1.2
+_HEARTBEAT_S = 1.2  # so that no command is silent for two seconds
 
 
 @contextmanager

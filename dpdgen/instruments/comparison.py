@@ -15,8 +15,8 @@ from dpdgen.signals.simulated import looped
 from dpdgen.signals.waveforms import Waveform
 
 NO_DPD = "no DPD"
-_TOLERANCE_DB = 0.05
-_MOST_TRIES = 6
+_TOLERANCE_DB = 0.05  # third-order leakage moves twice as far, so the ACLR is then right to 0.1 dB
+_MOST_TRIES = 6  # each costs a capture; a power that has not settled by then is drifting
 
 
 def predistorted(model: Predistorter | None, wanted: Complex) -> Complex:

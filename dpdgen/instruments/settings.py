@@ -19,7 +19,7 @@ from dpdgen.training.options import DEFAULT_FLOPS, MAX_BUDGET, MIN_BUDGET, Kind
 
 MIN_SAMPLES, MAX_SAMPLES = 2048, 1 << 20  # of a loop; alignment needs over 1,000
 _MAX_BYTES = 1 << 16  # so that a capture named by mistake is not read as text
-_MOST_MODELS = 32
+_MOST_MODELS = 32  # far more than one table compares
 _UNITS = {
     "hz": "Hz, such as 3.5e9",
     "dbm": "dBm, such as -10.0",

@@ -20,10 +20,8 @@ from dpdgen.training.dense import DenseFamily
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.problem import Problem
 
-_CYCLES, _LARGE_BUDGET = (
-    4,
-    700,
-)  # of growing and pruning; beyond that budget half as many, as they cost more and gain less
+# Cycles of growing and pruning. Beyond the large budget there are half as many, as they cost more and gain less.
+_CYCLES, _LARGE_BUDGET = 4, 700
 _FIRST_BUDGET, _LAST_BUDGET = 100, 3200  # for a target; no capture tried has supported more
 _STALL_DB, _STALL_SHARE = 0.25, 0.2  # if twice the budget gains less, or less of what is missing, more will not do
 _MARGIN_DB = 0.05  # left for the fixed-point model
