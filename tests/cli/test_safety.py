@@ -61,7 +61,7 @@ def test_a_design_is_generated_again_from_its_own_model(design):
 def test_a_refit_into_its_own_design_keeps_the_earlier_model(design, monkeypatch):
     monkeypatch.setattr("dpdgen.api.run.train", lambda capture, **options: handmade_model())
     monkeypatch.setattr("dpdgen.api.run.verify", lambda folder, simulator: dpdgen.verify(folder, samples=500))
-    dpdgen.run(None, design, like=design / "model.dpd")
+    dpdgen.run(dpdgen.load_capture(), design, like=design / "model.dpd")
     assert (design / "model.earlier-1.dpd").read_bytes() == MODEL.read_bytes()
     assert dpdgen.load(design / "model.dpd").kind == "small"
 
@@ -91,7 +91,7 @@ def test_a_second_design_is_refused_while_the_first_is_at_work(tmp_path, monkeyp
 
     monkeypatch.setattr("dpdgen.api.run.train", train)
     with pytest.raises(InputError, match="no model"):
-        dpdgen.run(None, out)
+        dpdgen.run(dpdgen.load_capture(), out)
     assert rivals[0].returncode == 2 and "at work" in rivals[0].stderr
     assert not snapshot(tmp_path)
 
