@@ -68,7 +68,8 @@ class DriftingModel:
         return np.array(terms) * (self.gain * self.drive)
 
     def __call__(self, pa_in: Complex) -> Complex:
-        terms = {kind: self.regressors(pa_in, kind) for kind, _ in self.changes or [(Evidence.NONE, 0)]}
+        kinds = dict.fromkeys(kind for kind, _ in self.changes) or [Evidence.NONE]
+        terms = {kind: self.regressors(pa_in, kind) for kind in kinds}
         return np.asarray(next(iter(terms.values()))[0] + sum(weights @ terms[kind] for kind, weights in self.changes))
 
     def usable(self, split: Split) -> Mask:
