@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dpdgen.arrays import Complex, Mask, Real
+from dpdgen.arrays import Complex, Mask, Real, limited
 from dpdgen.fitting.derivatives import Evaluation, output_of
 from dpdgen.fitting.levenberg import levenberg_marquardt
 from dpdgen.fitting.objective import Objective, joined, make_objective
@@ -39,6 +39,11 @@ class Part(NamedTuple):
 
 def concatenated(parts: Sequence[Sequence[Part]]) -> Complex:
     return np.concatenate([part.wanted for group in parts for part in group])
+
+
+def at_network_scale(amplifier: Amplifier, scale: float, drive: float, gain: complex) -> Amplifier:
+    """The amplifier behind a limiter at `drive`, with full scale at 1.0 and its target `gain` divided out."""
+    return lambda pa_in: amplifier(limited(pa_in * scale, drive)) / (gain * scale)
 
 
 def local_response(pa_in: Complex, pa_out: Complex) -> Response:

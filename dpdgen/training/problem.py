@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpdgen.amplifiers.scaled_capture import ScaledCapture
-from dpdgen.arrays import Complex, limited
 from dpdgen.captures import splitting
 from dpdgen.captures.capture import Split
 from dpdgen.fitting.excerpts import TRAIN_SAMPLES, VALIDATION_SAMPLES, excerpt, loudest_part, rich_in_peaks
 from dpdgen.fitting.objective import FRAME, Objective, band_weights, make_objective, wideband_probe
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import least_squares_gain
-from dpdgen.training.cascade import BACKOFFS, FLAT_WEIGHT, Cascade, Part, concatenated, local_response
+from dpdgen.training.cascade import BACKOFFS, FLAT_WEIGHT, Cascade, Part, at_network_scale, concatenated, local_response
 from dpdgen.training.ilc import learn_input
 from dpdgen.training.options import DEFAULT_FLOPS, TrainingOptions
 from dpdgen.training.wanted import Wanted
@@ -76,9 +75,7 @@ def pose(
     if options.method == "indirect":
         return Problem(_post_inverse(scaled, scaled.train), _post_inverse(scaled, scaled.validation))
 
-    def through(pa_in: Complex) -> Complex:
-        return amplifier(limited(pa_in * scaled.scale, scaled.drive)) / (scaled.gain * scaled.scale)
-
+    through = at_network_scale(amplifier, scaled.scale, scaled.drive, scaled.gain)
     parts = _parts(scaled, wanted, options)
     signal = concatenated(parts)
     start = signal * least_squares_gain(scaled.train.pa_out, scaled.train.pa_in)

@@ -14,7 +14,7 @@ from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import power
 from dpdgen.signals.simulated import noise
-from dpdgen.training.cascade import BACKOFFS, FLAT_WEIGHT, Cascade, Part
+from dpdgen.training.cascade import BACKOFFS, FLAT_WEIGHT, Cascade, Part, at_network_scale
 from dpdgen.training.quantisation import WeightRounding
 
 _QUIET_SAMPLES, _PEAK_SAMPLES, _PEAKS_WEIGHT = 4096, 8192, 0.25  # about as in training at the default budget
@@ -49,10 +49,7 @@ def refit_parts(
 def reweighted(model: Predistorter, amplifier: Amplifier, parts: list[Part], adjacent_weight: float) -> Predistorter:
     """A weight that the parts leave open stays where it was."""
     formats, old, limit = model.fixed_point.weights, model.network, (model.limit or FULL_SCALE) * model.lsb
-
-    def through(pa_in: Complex) -> Complex:
-        return amplifier(limited(pa_in * model.scale, limit)) / (model.target_gain * model.scale)
-
+    through = at_network_scale(amplifier, model.scale, limit, model.target_gain)
     cascade = Cascade(through, [parts], [[]], bins=band_weights(model.channel, adjacent_weight))
     bounds = {link: _WEIGHT_ROOM * 2.0 ** formats[link].integer for link in old.weights}
     at = Evaluation(old, *cascade.linearised(old))
