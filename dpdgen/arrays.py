@@ -1,14 +1,14 @@
 """Array types. The precision is left open: training works in single, metrics in double."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
-Real: TypeAlias = NDArray[np.floating[Any]]
-Integers: TypeAlias = NDArray[np.signedinteger[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type Complex = NDArray[np.complexfloating[Any, Any]]
+type Real = NDArray[np.floating[Any]]
+type Integers = NDArray[np.signedinteger[Any]]
+type Mask = NDArray[np.bool_]
 
 TINY = 1e-300  # stands in for a divisor of zero, and is far below any real power
 

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -24,8 +24,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from dpdgen.errors import InputError, path_errors
 from dpdgen.stopping import ENDING, ending_with
 
-FolderKind: TypeAlias = Literal["design", "search", "bench"]
-Files: TypeAlias = Mapping[str, str | bytes]
+type FolderKind = Literal["design", "search", "bench"]
+type Files = Mapping[str, str | bytes]
 
 _HIDDEN = ".dpdgen-"
 LISTING, _LOCK, _STAGED = f"{_HIDDEN}files.json", f"{_HIDDEN}lock", f"{_HIDDEN}staged"

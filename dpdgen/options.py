@@ -5,17 +5,14 @@ field. Modules that declare options import no numerical library, so that the com
 """
 
 import inspect
+from annotationlib import Format, ForwardRef, call_evaluate_function
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
 from difflib import get_close_matches
 from functools import wraps
-from typing import Any, ForwardRef, Literal, NamedTuple, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeAliasType, Union, get_args, get_origin
 
 from dpdgen.errors import InputError, path_errors
-
-_P = ParamSpec("_P")
-_Result = TypeVar("_Result")
-_Options = TypeVar("_Options", bound="Options")
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,13 @@ class Option:
     hidden: bool = False
 
 
+def _alternatives(kind: Any) -> tuple[Any, ...]:
+    """The members of a union, or else the type itself. One that is imported only for type checking stays a name."""
+    if isinstance(kind, TypeAliasType):
+        return _alternatives(call_evaluate_function(kind.evaluate_value, Format.FORWARDREF))
+    return sum(map(_alternatives, get_args(kind)), ()) if get_origin(kind) is Union else (kind,)
+
+
 class Declared(NamedTuple):
     name: str
     type: Any
@@ -41,8 +45,7 @@ class Declared(NamedTuple):
 
     @property
     def alternatives(self) -> tuple[Any, ...]:
-        """The members of a union, or else the type itself."""
-        return (self.type,) if get_origin(self.type) in (None, Literal) else get_args(self.type)
+        return _alternatives(self.type)
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -73,7 +76,8 @@ class Options:
                 continue
             if entry.choices and value not in entry.choices:
                 self.refuse(entry.name, "one of " + ", ".join(map(str, entry.choices)))
-            if isinstance(entry.type, ForwardRef) and type(value).__name__ != entry.type.__forward_arg__:
+            named = entry.type.__forward_arg__ if isinstance(entry.type, ForwardRef) else ""
+            if named.isidentifier() and type(value).__name__ != named:
                 raise InputError(f"`{entry.name}` cannot be a {type(value).__name__}. {entry.option.help}")
             if within and not within[0] <= value <= within[1]:
                 self.refuse(entry.name, f"from {within[0]:,} to {within[1]:,}")
@@ -88,19 +92,21 @@ class Options:
             e.name: value for e, value in values if (value is not None if e.default is None else value != e.default)
         }
 
-    def select(self, kind: type[_Options], **others: Any) -> _Options:
+    def select[Kind: Options](self, kind: type[Kind], **others: Any) -> Kind:
         """Those options that `kind` has too."""
         shared = {field.name: getattr(self, field.name) for field in fields(kind) if hasattr(self, field.name)}
         return kind(**shared | others)
 
 
-def takes(arguments: Callable[_P, _Options]) -> Callable[[Callable[[_Options], _Result]], Callable[_P, _Result]]:
+def takes[**P, Given: Options, Result](
+    arguments: Callable[P, Given],
+) -> Callable[[Callable[[Given], Result]], Callable[P, Result]]:
     """Give a function of one dataclass the signature of that class's constructor, and list its options in `help`."""
     entries = {entry.name: entry for entry in declared(arguments)}
 
-    def decorate(function: Callable[[_Options], _Result]) -> Callable[_P, _Result]:
+    def decorate(function: Callable[[Given], Result]) -> Callable[P, Result]:
         @wraps(function)
-        def call(*args: _P.args, **kwargs: _P.kwargs) -> _Result:
+        def call(*args: P.args, **kwargs: P.kwargs) -> Result:
             for name in kwargs.keys() - entries.keys():
                 close = "".join(f" Did you mean `{match}`?" for match in get_close_matches(name, entries, 1))
                 raise TypeError(f"{function.__name__}() has no keyword `{name}`.{close}")
@@ -111,7 +117,8 @@ def takes(arguments: Callable[_P, _Options]) -> Callable[[Callable[[_Options], _
 
         result = inspect.signature(function).return_annotation
         parameters = [
-            p.replace(annotation=entries[p.name].type) for p in inspect.signature(arguments).parameters.values()
+            p.replace(annotation=entries[p.name].type)
+            for p in inspect.signature(arguments, annotation_format=Format.FORWARDREF).parameters.values()
         ]
         call.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters} | {"return": result}

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeAlias
 
-Update: TypeAlias = Callable[[float], None]
-Display: TypeAlias = Callable[[str], AbstractContextManager[Update]]
+type Update = Callable[[float], None]
+type Display = Callable[[str], AbstractContextManager[Update]]
 
 _displays: list[Display] = []
 

@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cocotb import start_soon
 from cocotb.clock import Clock
@@ -19,15 +19,13 @@ LANES, LATENCY, REGISTERS = DESIGN["lanes"], DESIGN["latency_cycles"], DESIGN["r
 PERIOD_NS = 10
 PATIENCE = 2 * (LATENCY + DESIGN["flush_beats"]) + 200  # cycles that any one thing may take
 
-Result = TypeVar("Result")
-
 
 def require(condition: object, complaint: str) -> None:
     if not condition:
         raise AssertionError(complaint)
 
 
-async def in_time(job: Awaitable[Result], cycles: int, what: str) -> Result:
+async def in_time[Result](job: Awaitable[Result], cycles: int, what: str) -> Result:
     async def run() -> Result:
         return await job
 
@@ -67,7 +65,7 @@ class Ports:
         source = AxiStreamSource(AxiStreamBus.from_prefix(bench, "s_axis"), bench.aclk, **options)
         return source, AxiStreamSink(AxiStreamBus.from_prefix(bench, "m_axis"), bench.aclk, **options)
 
-    async def play(self, path: Path, samples: int, bus: "Registers | None" = None, loads: Sequence[Any] = ()) -> str:
+    async def play(self, path: Path, samples: int, bus: Registers | None = None, loads: Sequence[Any] = ()) -> str:
         """Stream a file from reset, with the sink always ready. Returns the output, one sample a line."""
         bench, beats = self.bench, -(-samples // LANES)
         shutil.copyfile(path, "input.hex")
@@ -90,7 +88,7 @@ class Ports:
             raise AssertionError(f"output sample {text.count(chr(10), 0, undefined.start())} is undefined")
         return text[: samples * len("01234567\n")]
 
-    async def _swap(self, bus: "Registers", image: Sequence[int], beat: int, then_allowed: int) -> None:
+    async def _swap(self, bus: Registers, image: Sequence[int], beat: int, then_allowed: int) -> None:
         """Stage an image while the stream runs, and swap so that `beat` follows an old beat back to back."""
         bench = self.bench
         await self.cycles(1)

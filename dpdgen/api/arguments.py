@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from dpdgen.backends.hardware import Hardware
 from dpdgen.captures.options import CaptureOptions, File, Signal
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dpdgen.models.predistorter import Predistorter
     from dpdgen.signals.amplifier import Amplifier
 
-Model: TypeAlias = Union["Predistorter", Path, str]
+type Model = Predistorter | Path | str
 
 _Capture = Annotated["Capture", Option("Give what `load_capture` returns.")]
 _Model = Annotated[Model, Option("A model.", "FILE.dpd", positional=True)]
@@ -46,7 +46,7 @@ class _Learning(_Recorded, LearningOptions):
 class _Training(_Learning, TrainingOptions):
     like: Annotated[Model | None, Option("Refit this model's weights.", "FILE.dpd")] = None
     amplifier: Annotated[
-        Union["Amplifier", None], Option("A function that stands in for the model of the amplifier.", hidden=True)
+        Amplifier | None, Option("A function that stands in for the model of the amplifier.", hidden=True)
     ] = None
 
 
@@ -115,7 +115,7 @@ class Verify(Options):
     simulator: _Simulator = "icarus"
     samples: Annotated[int, Option("The fewest samples to compare.", within=(500, 20_000_000))] = 20_000
     weights: Annotated[
-        Union["WeightsImage", Path, str, None], Option("An image to load and check as well.", "IMAGE.json")
+        WeightsImage | Path | str | None, Option("An image to load and check as well.", "IMAGE.json")
     ] = None
 
 
@@ -136,7 +136,7 @@ class Weights(Options):
 
 @dataclass(frozen=True)
 class Import(_Recorded, GainOptions):
-    network: Annotated[Union[File, "torch.nn.Module"], Option("A feed-forward network.", "NET.onnx", positional=True)]
+    network: Annotated[File | torch.nn.Module, Option("A feed-forward network.", "NET.onnx", positional=True)]
     inputs: Annotated[str, Option('Its input columns, such as "(i,q)@0..3 env@0..3 env^3".')]
     capture: _Capture
     out: _ModelOut = None

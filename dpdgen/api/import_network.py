@@ -63,7 +63,7 @@ def _read(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _export(module: "torch.nn.Module", columns: int) -> onnx.ModelProto:
+def _export(module: torch.nn.Module, columns: int) -> onnx.ModelProto:
     import torch
 
     if not isinstance(module, torch.nn.Module):

@@ -19,7 +19,7 @@ class Signal:
     """A node with its arguments at hand. A chain of delays is one tap, `age` samples back, on `source`."""
 
     node: g.Node
-    args: tuple["Signal", ...] = field(repr=False)
+    args: tuple[Signal, ...] = field(repr=False)
     register: int | None = None
     table: int | None = None
 
@@ -33,7 +33,7 @@ class Signal:
         return g.TAGS[type(self.node.op)][0]
 
     @cached_property
-    def source(self) -> "Signal":
+    def source(self) -> Signal:
         return self.args[0].source if isinstance(self.node.op, g.Delay) else self
 
     @cached_property
@@ -41,7 +41,7 @@ class Signal:
         return self.node.op.samples + self.args[0].age if isinstance(self.node.op, g.Delay) else 0
 
     @property
-    def terms(self) -> list[tuple[int, "Signal"]]:
+    def terms(self) -> list[tuple[int, Signal]]:
         """The weights of a dot product, each with its argument."""
         return list(zip(self.node.op.weights, self.args, strict=True)) if isinstance(self.node.op, g.Dot) else []
 

@@ -25,7 +25,7 @@ class AmplifierFit:
     peak: float
 
     @classmethod
-    def fit(cls, pa_in: Complex, pa_out: Complex, rows: Integers) -> "AmplifierFit":
+    def fit(cls, pa_in: Complex, pa_out: Complex, rows: Integers) -> AmplifierFit:
         rows, peak = fitting_rows(pa_in, rows), float(np.abs(pa_in).max())
         return cls(solve(regressors(pa_in, rows, peak), pa_out[rows]), peak)
 

@@ -54,17 +54,17 @@ class Split:
     def active(self) -> Mask:
         return is_active(self.pa_in)
 
-    def part(self, start: int, stop: int) -> "Split":
+    def part(self, start: int, stop: int) -> Split:
         seams = tuple(seam - start for seam in self.seams if start < seam < stop)
         ambiguous = None if self.ambiguous is None else self.ambiguous[start:stop]
         return Split(self.pa_in[start:stop], self.pa_out[start:stop], seams, ambiguous)
 
-    def through(self, linear: Callable[[Complex], Complex]) -> "Split":
+    def through(self, linear: Callable[[Complex], Complex]) -> Split:
         """With a gain or a filter after the amplifier."""
         ambiguous = None if self.ambiguous is None else linear(self.ambiguous)
         return replace(self, pa_out=linear(self.pa_out), ambiguous=ambiguous)
 
-    def longest_stretch(self) -> "Split":
+    def longest_stretch(self) -> Split:
         """Silence does not count towards a stretch's length."""
         stretches = pairwise((0, *self.seams, len(self)))
         return self.part(*max(stretches, key=lambda ends: np.count_nonzero(self.active[slice(*ends)])))
@@ -100,7 +100,7 @@ class Capture:
     is_demo: bool = False
     read_digest: str = ""
 
-    def for_training(self, correct_modulator: bool) -> "Capture":
+    def for_training(self, correct_modulator: bool) -> Capture:
         """With the carrier leakage and image that may be the receiver's in the output, or else without them."""
         if all(split.ambiguous is None for split in (self.train, self.validation, self.test)):
             return self

@@ -22,7 +22,7 @@ def target_gain(capture: Capture, choice: str | complex = "peak") -> complex:
         return small_signal_gain(capture.train) * phase
     try:
         number = complex(choice)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = 0j
     if not cmath.isfinite(number) or (number.real <= 0 and not number.imag):
         raise InputError(f"`target_gain` is peak, mean, linear or a number above zero, not {choice!r}.")

@@ -23,7 +23,7 @@ class Band(NamedTuple):
     def centre(self) -> float:
         return (self.high + self.low) / 2
 
-    def widened(self, factor: float) -> "Band":
+    def widened(self, factor: float) -> Band:
         return Band(self.centre - factor * self.width / 2, self.centre + factor * self.width / 2)
 
 

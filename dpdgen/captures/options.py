@@ -3,15 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Annotated, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated
 
 from dpdgen.options import Option, Options
 
 if TYPE_CHECKING:
     from dpdgen.arrays import Complex
 
-File: TypeAlias = str | os.PathLike[str]
-Signal: TypeAlias = Union[File, "Complex"]
+type File = str | os.PathLike[str]
+type Signal = File | Complex
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Impairments:
     dc: float = 0.0
     image: float = 0.0
 
-    def __add__(self, other: "Impairments") -> "Impairments":
+    def __add__(self, other: Impairments) -> Impairments:
         return Impairments(self.dc + other.dc, self.image + other.image)
 
     def __str__(self) -> str:

@@ -17,7 +17,7 @@ def measure(values: Values) -> Result:
     """Capture a PA on a lab bench, learn predistorters, and compare them."""
     try:
         done = dpdgen.measure(**values)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         with suppress(OSError):  # the terminal may be what went away
             print("dpdgen: Stopped. This run left no RF on, and --resume continues it.", file=sys.stderr)
         raise
@@ -27,7 +27,7 @@ def measure(values: Values) -> Result:
     return Result(done.summary(), [*_lines(done), row("Saved", values["out"])], done.require)
 
 
-def _lines(done: "Measurement") -> Iterator[str]:
+def _lines(done: Measurement) -> Iterator[str]:
     yield from (row("Note", warning) for warning in done.warnings)
     for step in done.iterations:
         change = f"{step.before_db:.1f} to {step.after_db:.1f} dBc on the validation signal"

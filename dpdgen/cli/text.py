@@ -15,7 +15,7 @@ def row(label: str, text: str) -> str:
     return f"{label:<20}{text}"
 
 
-def capture_lines(inspection: "Inspection") -> Iterator[str]:
+def capture_lines(inspection: Inspection) -> Iterator[str]:
     facts, capture = inspection.summary(), inspection.capture
     rates = f"{facts['sample_rate_hz'] / 1e6:g} MS/s, {facts['bandwidth_hz'] / 1e6:.4g} MHz wide"
     yield row("Capture", f"{capture.source}: {facts['samples']:,} samples at {rates}")
@@ -28,7 +28,7 @@ def capture_lines(inspection: "Inspection") -> Iterator[str]:
     yield row("Verdict", inspection.verdict)
 
 
-def model_lines(model: "Predistorter") -> Iterator[str]:
+def model_lines(model: Predistorter) -> Iterator[str]:
     from dpdgen.models.cost import PROTECTION_FLOPS
 
     record, cost, network = model.record, model.cost, model.network
@@ -54,7 +54,7 @@ def model_lines(model: "Predistorter") -> Iterator[str]:
             yield row("PA model", f"{prediction.forward_nmse_db:.1f} dB NMSE on the test split (fitted)")
 
 
-def _predicted(model: "Predistorter", figure: str, unit: str) -> str:
+def _predicted(model: Predistorter, figure: str, unit: str) -> str:
     prediction = model.record.prediction
     assert prediction
     parts = []
@@ -75,13 +75,13 @@ def resources(counts: dict[str, int]) -> str:
     return ", ".join(f"{counts[kind]:,} {kind.upper()}" for kind in ("lut", "ff", "dsp", "bram"))
 
 
-def design_lines(design: "Design") -> Iterator[str]:
+def design_lines(design: Design) -> Iterator[str]:
     yield row("Latency", f"{design.latency_cycles} cycles, and {design.manifest.lookahead} samples of look-ahead")
     yield row("Resources", f"{resources(design.estimate)} (estimated)")
     yield row("Design", f"{design.folder}, with report.html")
 
 
-def verification_lines(result: "Verification") -> Iterator[str]:
+def verification_lines(result: Verification) -> Iterator[str]:
     counts = ", ".join(f"{back_end} {count:,}" for back_end, count in result.mismatches.items())
     yield row("Verification", f"{'passed' if result.passed else 'FAILED'} on {result.samples:,} samples")
     yield row("Mismatches", counts)

@@ -1,13 +1,13 @@
 """What a feature is: a product of one or two real factors of the delayed input x."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from dpdgen.arrays import Complex, Real, delayed
 
-Kind: TypeAlias = Literal["re", "im", "env", "phase_re", "phase_im", "i", "q"]
+type Kind = Literal["re", "im", "env", "phase_re", "phase_im", "i", "q"]
 
 
 @dataclass(frozen=True, order=True)
@@ -33,7 +33,7 @@ class Factor:
         return f"{self.kind}{power}" if self.kind.startswith("phase") else f"{self.kind}_{tap}{power}"
 
 
-Feature: TypeAlias = tuple[Factor, ...]
+type Feature = tuple[Factor, ...]
 
 
 def feature_name(feature: Feature) -> str:

@@ -1,6 +1,6 @@
 """Ranking by maximum relevance and minimum redundancy, both as mutual information."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.special import entr
@@ -8,7 +8,7 @@ from scipy.special import entr
 from dpdgen.arrays import Integers, Real
 from dpdgen.progress import Update
 
-Form: TypeAlias = Literal["quotient", "difference"]
+type Form = Literal["quotient", "difference"]
 
 BINS = 16  # 15,000 samples then put some sixty in each cell of a joint histogram
 

@@ -62,7 +62,7 @@ class Regression:
         centred = (vector - vector.mean()).astype(np.float32)
         return np.asarray(self._sums(self.factors, centred) * self._moments[1] / self.samples)
 
-    def columns(self, indices: Integers, like: "Regression | None" = None) -> Real:
+    def columns(self, indices: Integers, like: Regression | None = None) -> Real:
         """[indices, rows]: these features, with zero mean and unit variance here, or else on `like`."""
         mean, scale = (moment[indices].astype(np.float32) for moment in (like or self)._moments)
         columns = np.empty((len(indices), self.samples), np.float32)

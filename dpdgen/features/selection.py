@@ -1,7 +1,7 @@
 """Choosing the few features of a dictionary that explain a wanted correction."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dpdgen.features.mrmr import Form, mrmr_order
 from dpdgen.features.regression import Regression
 from dpdgen.progress import step
 
-Method: TypeAlias = Literal["greedy", "lasso-mrmr"]
+type Method = Literal["greedy", "lasso-mrmr"]
 
 MIN_SAMPLES, MAX_SAMPLES = 100, 200_000
 MAX_KEEP = 1000
@@ -86,9 +86,9 @@ def select_features(
     `validation` is another signal, its target and optionally its usable samples; the greedy method stops
     where they stop improving. Nothing is selected when `target` equals `signal`.
     """
-    if method not in get_args(Method):
+    if method not in get_args(Method.__value__):
         raise InputError(f"Unknown method {method!r}. Choose greedy or lasso-mrmr.")
-    if mrmr_form not in get_args(Form):
+    if mrmr_form not in get_args(Form.__value__):
         raise InputError(f"Unknown MRMR form {mrmr_form!r}. Choose quotient or difference.")
     if not 1 <= keep <= MAX_KEEP:
         raise InputError(f"Keep from 1 to {MAX_KEEP} features, not {keep}.")

@@ -121,7 +121,7 @@ class Objective:
     def residuals(self, output: Complex) -> Real:
         return self.to_bins(self.weigh(output - self.target))
 
-    def scaled(self, weight: float) -> "Objective":
+    def scaled(self, weight: float) -> Objective:
         """The same objective with `weight` times the loss."""
         root = np.float32(weight**0.5)
         return replace(self, direct=self.direct * root, mirror=None if self.mirror is None else self.mirror * root)

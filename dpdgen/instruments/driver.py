@@ -55,7 +55,7 @@ class InstrumentSettings(Section):
     def _is_a_visa_address(cls, address: str) -> str:
         try:
             is_instrument = rname.parse_resource_name(address.strip()).resource_class in ("INSTR", "SOCKET")
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             is_instrument = False
         if not is_instrument:
             raise ValueError(f"must be a VISA address such as TCPIP::HOST::hislip0::INSTR, not {address!r}")

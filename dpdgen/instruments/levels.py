@@ -28,7 +28,7 @@ class Levels:
     max_peak_dbm: float
 
     @classmethod
-    def of(cls, settings: BenchSettings, training: Complex) -> "Levels":
+    def of(cls, settings: BenchSettings, training: Complex) -> Levels:
         """Both references are rounded to what a generator can hold, and the scale makes up for it."""
         wanted, limits, gain_db = settings.signal, settings.amplifier, settings.generator.gain_to_pa_db
         own_rms = math.sqrt(power(training))

@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from operator import methodcaller
-from typing import TypeVar, cast
+from typing import cast
 
 import pyvisa
 from pyvisa.resources import MessageBasedResource
 
 from dpdgen.errors import CheckError
 
-T = TypeVar("T")
 Log = Callable[[str], None]
 
 _MOST_ERRORS = 50  # a queue that never empties must not hold up the run
@@ -25,7 +24,7 @@ class InstrumentError(CheckError):
     """An instrument failed, fell silent, or did not do as it was told."""
 
 
-def _within(seconds: float, work: Callable[[], T]) -> T:
+def _within[T](seconds: float, work: Callable[[], T]) -> T:
     """On a thread: pyvisa-py's socket writes have no time-out, and a vendor's VISA holds up Ctrl-C."""
     outcome: Future[T] = Future()
 
@@ -136,7 +135,7 @@ class Link:
             resource.clear()  # unlike a socket, it shares its buffers with earlier connections
         return resource
 
-    def _exchange(self, command: str, work: Callable[[MessageBasedResource], T]) -> T:
+    def _exchange[T](self, command: str, work: Callable[[MessageBasedResource], T]) -> T:
         if not self._in_step:
             self._log(f"{self.name} reconnecting")
             self.close()

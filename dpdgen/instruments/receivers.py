@@ -21,7 +21,7 @@ _ROOT_MILLIWATTS_PER_VOLT = math.sqrt(1000 / 50)  # into 50 ohms
 
 
 class Receiver(Driver, ABC):
-    def __init__(self, link: Link, settings: "ReceiverSettings", carrier_hz: float, channel: Channel) -> None:
+    def __init__(self, link: Link, settings: ReceiverSettings, carrier_hz: float, channel: Channel) -> None:
         self.link, self.settings, self.carrier_hz, self.channel = link, settings, carrier_hz, channel
 
     @abstractmethod

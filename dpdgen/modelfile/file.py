@@ -254,7 +254,7 @@ def load_model(path: Path | str) -> Predistorter:
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         cause = "a part is missing or out of place"
     except _DAMAGE as error:
         cause = str(error)

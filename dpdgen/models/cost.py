@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.models import flow as f
 from dpdgen.models.network import BIAS, Head, Link, Network, Neuron, Target, is_table_term
 from dpdgen.models.wiring import Wiring
 
-Measure: TypeAlias = Literal["flops", "ops"]
+type Measure = Literal["flops", "ops"]
 
 
 class Work(NamedTuple):

@@ -8,7 +8,7 @@ in `wiring.py`.
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -125,7 +125,7 @@ class Clip:
     follows_clamp: bool = False
 
 
-Operation: TypeAlias = Input | Delay | Sum | Product | Activate | Lookup | Root | OverRoot | LimitGain | Clip
+type Operation = Input | Delay | Sum | Product | Activate | Lookup | Root | OverRoot | LimitGain | Clip
 
 
 class Step(NamedTuple):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 SAMPLE_MIN, SAMPLE_MAX = -32768, 32767
 MAGNITUDE_LIMIT = 1 << 62  # so that any two values add up within 64 bits
@@ -104,7 +104,7 @@ class BitLength:
     """The number of bits in a, which is never negative; 0 for 0."""
 
 
-Operation: TypeAlias = (
+type Operation = (
     Input
     | Constant
     | Parameter
@@ -203,7 +203,7 @@ class Graph:
         """The parameters' present values, in register order."""
         return tuple(parameter.value for parameter in self.parameters.values())
 
-    def loaded(self, image: Sequence[int]) -> "Graph":
+    def loaded(self, image: Sequence[int]) -> Graph:
         """The same datapath with other parameter values."""
         nodes = list(self.nodes)
         for (index, parameter), value in zip(self.parameters.items(), image, strict=True):

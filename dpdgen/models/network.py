@@ -9,14 +9,14 @@ neurons. The default recipe mixes both, and uses only basis functions that vanis
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import AliasChoices, Field
 
 from dpdgen.features.feature import Feature, feature_name
 
-Activation: TypeAlias = Literal["relu", "tanh", "sigmoid"]
-Basis: TypeAlias = Literal["tap", "image", "phase", "one"]
+type Activation = Literal["relu", "tanh", "sigmoid"]
+type Basis = Literal["tap", "image", "phase", "one"]
 
 
 @dataclass(frozen=True, order=True)
@@ -55,9 +55,9 @@ class Head:
         return f"gain_{self.basis}{tap}{power}_{'im' if self.imaginary else 're'}"
 
 
-Target: TypeAlias = Neuron | Head
-Source: TypeAlias = Feature | Neuron
-Link: TypeAlias = tuple[Target, Source]
+type Target = Neuron | Head
+type Source = Feature | Neuron
+type Link = tuple[Target, Source]
 
 BIAS: Feature = ()
 
@@ -120,10 +120,10 @@ class Network:
     def memory(self) -> int:
         return max(self._delays)
 
-    def with_weights(self, weights: Mapping[Link, float]) -> "Network":
+    def with_weights(self, weights: Mapping[Link, float]) -> Network:
         return replace(self, weights=weights)
 
-    def trimmed(self) -> "Network":
+    def trimmed(self) -> Network:
         """Without neurons that nothing reads, and without links from neurons that have no row."""
         weights = dict(self.weights)
         while True:

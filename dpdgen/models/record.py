@@ -49,7 +49,7 @@ class Linearity:
         """Those of "ACLR" and "EVM" that exist, in dB."""
         return ({} if self.aclr_db is None else {"ACLR": self.aclr_db}) | {"EVM": self.evm_db}
 
-    def or_worse(self, other: "Linearity") -> "Linearity":
+    def or_worse(self, other: Linearity) -> Linearity:
         """Each figure raised to the other's, where that is worse."""
         lower, upper = (
             own if own is None or floor is None else max(own, floor)
@@ -57,7 +57,7 @@ class Linearity:
         )
         return Linearity(lower, upper, max(self.evm_db, other.evm_db))
 
-    def against(self, other: "Linearity") -> Iterator[tuple[str, float, float]]:
+    def against(self, other: Linearity) -> Iterator[tuple[str, float, float]]:
         """Each figure that both have: its name, this one's value and the other's."""
         return ((name, value, other.figures[name]) for name, value in self.figures.items() if name in other.figures)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeAlias
 
 from dpdgen.features.feature import Factor, Feature, feature_name
 from dpdgen.models import flow as f
@@ -10,8 +9,8 @@ from dpdgen.models.network import BIAS, Head, Network, Neuron, Target, is_table_
 
 _LIMITER_RANGE = 3.99  # times full scale, which fits 18 bits; beyond it the limiter holds the amplitude, not the phase
 
-Pair: TypeAlias = tuple[int, int]
-Summand: TypeAlias = tuple[f.Term, int | None]
+type Pair = tuple[int, int]
+type Summand = tuple[f.Term, int | None]
 """A term, and the step that it scales, which is None for a bias."""
 
 

@@ -58,7 +58,7 @@ def _connect(url: str) -> optuna.storages.RDBStorage:
     for _ in range(_CONNECT_ATTEMPTS - 1):
         try:
             return optuna.storages.RDBStorage(address.render_as_string(hide_password=False))
-        except (sqlalchemy.exc.DBAPIError, RuntimeError, AssertionError):  # another worker is making the tables
+        except sqlalchemy.exc.DBAPIError, RuntimeError, AssertionError:  # another worker is making the tables
             time.sleep(0.5)
     return optuna.storages.RDBStorage(address.render_as_string(hide_password=False))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from dpdgen.assets import render
 from dpdgen.backends.hardware import Hardware
@@ -15,7 +15,7 @@ from dpdgen.progress import step
 from dpdgen.resources.usage import Usage
 from dpdgen.tools import require, run_tool, work_folder
 
-Family: TypeAlias = Literal["xc7", "xcup", "ecp5"]
+type Family = Literal["xc7", "xcup", "ecp5"]
 FAMILIES: tuple[Family, ...] = ("xc7", "xcup", "ecp5")
 _ECP5_PINS, _FEWEST_LITE_PINS = 365, 104
 

@@ -12,8 +12,8 @@ class Usage:
     dsp: int = 0
     bram: int = 0
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(self.lut + other.lut, self.ff + other.ff, self.dsp + other.dsp, self.bram + other.bram)
 
-    def __mul__(self, copies: int) -> "Usage":
+    def __mul__(self, copies: int) -> Usage:
         return Usage(self.lut * copies, self.ff * copies, self.dsp * copies, self.bram * copies)

@@ -1,13 +1,12 @@
 """Follows single bits through a pipeline, since synthesis shares and removes registers bit by bit."""
 
 from collections import defaultdict
-from typing import TypeAlias
 
 from dpdgen.backends.verilog import cells as c
 from dpdgen.backends.verilog.pipeline import Kind, Pipeline, Signal
 from dpdgen.models import graph as g
 
-Wire: TypeAlias = tuple[c.Cell, int]  # a bit, at the cell whose logic makes it
+type Wire = tuple[c.Cell, int]  # a bit, at the cell whose logic makes it
 
 
 def driver(cell: c.Cell, bit: int) -> Wire | int:

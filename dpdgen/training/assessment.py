@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from dpdgen.signals.metrics import decibels, nmse_db, power
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.wanted import Wanted, kept_signals
 
-Engine: TypeAlias = Callable[[Predistorter, Complex], Complex]
+type Engine = Callable[[Predistorter, Complex], Complex]
 
 _POWER_PASSES = 5  # each leaves less than half of the error in dB, even in deep compression
 _CURVE_SAMPLES = 32768  # of the validation split, for each of the dozens of points on a cost curve

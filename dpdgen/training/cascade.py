@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _RESPONSE_ORDERS = 5  # the response only weighs errors, so a rough gain curve s
 _WEAKEST_RESPONSE = 0.1  # of a saturated amplifier, so that dividing by it stays tame
 _TUNING_PASSES, _STEPS_PER_PASS = 4, 3  # each pass calls the amplifier once, which on a bench is a capture
 
-Response: TypeAlias = tuple[Complex, Complex]
+type Response = tuple[Complex, Complex]
 """At each sample, a small change d of the PA input changes the output by direct * d + mirror * conj(d)."""
 
 

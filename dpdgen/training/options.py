@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from dpdgen.errors import CheckError, InputError
 from dpdgen.options import Option, Options
@@ -10,8 +10,8 @@ from dpdgen.options import Option, Options
 if TYPE_CHECKING:
     from dpdgen.models.cost import Measure
 
-Kind: TypeAlias = Literal["fsnn", "pnn", "mp", "gmp", "lut"]
-Learning: TypeAlias = Literal["direct", "ilc", "indirect"]
+type Kind = Literal["fsnn", "pnn", "mp", "gmp", "lut"]
+type Learning = Literal["direct", "ilc", "indirect"]
 
 DEFAULT_FLOPS = 400  # beyond it, the measured captures gain only tenths of a dB
 DEFAULT_MEMORY, DEFAULT_ORDER = 200, 7  # the paper's dictionary
@@ -135,7 +135,7 @@ class TrainingOptions(LearningOptions):
         return self.target_nmse is not None or self.target_aclr is not None
 
     @property
-    def budgets(self) -> dict["Measure", int]:
+    def budgets(self) -> dict[Measure, int]:
         """The limits on cost, the one that binds first in front."""
         given: dict[Measure, int | None] = {"flops": self.max_flops, "ops": self.max_ops}
         limits = {measure: limit for measure, limit in given.items() if limit is not None}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from dpdgen.progress import step
 from dpdgen.tools import require_simulator, run_tool, work_folder
 from dpdgen.verification.stream import WIDEST_BEAT
 
-Simulator: TypeAlias = Literal["icarus", "verilator"]
+type Simulator = Literal["icarus", "verilator"]
 
 # The bench counts clock cycles. Only a loop inside one cycle needs the wall clock to end it.
 _SECONDS_TO_BUILD, _SECONDS_PER_SAMPLE = 900.0, 0.02

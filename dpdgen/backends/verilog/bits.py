@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TypeAlias
 
 from dpdgen.backends.verilog.pipeline import Signal
 
@@ -28,7 +27,7 @@ class Literal:
     value: int
 
 
-Bits: TypeAlias = list[Part | Literal]  # a concatenation, highest bits first
+type Bits = list[Part | Literal]  # a concatenation, highest bits first
 
 
 def part(name: str, size: int, low: int, width: int) -> Bits:

@@ -1,11 +1,11 @@
 """The hardware's building blocks: what a graph becomes before it is given clock cycles."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from dpdgen.models import graph as g
 
-Range: TypeAlias = tuple[int, int]
+type Range = tuple[int, int]
 
 # Four LUTs and the multiplexers of one slice hold this many entries of a bit. A larger table goes into block RAM.
 LARGEST_LOGIC_TABLE = 256
@@ -50,7 +50,7 @@ class Output:
     """Takes I, Q and, where it is counted, the limited flag, all in the same clock cycle."""
 
 
-Block: TypeAlias = (
+type Block = (
     g.Input
     | g.Constant
     | g.Parameter
@@ -76,11 +76,11 @@ class Label:
     stage: str
     fraction: int
 
-    def part(self, suffix: str, shift: int = 0) -> "Label":
+    def part(self, suffix: str, shift: int = 0) -> Label:
         """The label of a helper signal whose lowest bit is worth 2^shift of this one's."""
         return Label(f"{self.name}_{suffix}", self.stage, self.fraction - shift)
 
-    def scaled(self, shift: int) -> "Label":
+    def scaled(self, shift: int) -> Label:
         return Label(self.name, self.stage, self.fraction - shift)
 
 
@@ -88,7 +88,7 @@ class Summand(NamedTuple):
     """weight * floor(the product of the factors / 2^dropped)."""
 
     weight: int
-    factors: tuple["Cell", ...]
+    factors: tuple[Cell, ...]
     dropped: int = 0
 
 
@@ -105,7 +105,7 @@ class Cell:
     """One signal of one lane. Its value lies from `low` to `high` in every cycle that carries a sample."""
 
     op: Block
-    args: tuple["Cell", ...] = field(repr=False)  # shared arguments would be printed once for each path
+    args: tuple[Cell, ...] = field(repr=False)  # shared arguments would be printed once for each path
     low: int
     high: int
     label: Label
@@ -155,7 +155,7 @@ class Term:
         low, high = self.cell.low << self.shift, self.cell.high << self.shift
         return (-high, -low) if self.negative else (low, high)
 
-    def scaled(self, shift: int, negative: bool) -> "Term":
+    def scaled(self, shift: int, negative: bool) -> Term:
         return Term(self.cell, self.shift + shift, self.negative != negative)
 
 

@@ -50,7 +50,7 @@ class Signal:
     cell: Cell
     time: int
     stage: str
-    args: tuple["Signal | int", ...] = field(default=(), repr=False)
+    args: tuple[Signal | int, ...] = field(default=(), repr=False)
 
     @property
     def width(self) -> int:
@@ -61,7 +61,7 @@ class Signal:
         return g.Node(g.Input(0), (), self.cell.low, self.cell.high, "", "", self.cell.label.fraction).q_format
 
     @property
-    def inputs(self) -> list["Signal"]:
+    def inputs(self) -> list[Signal]:
         return [arg for arg in self.args if isinstance(arg, Signal)]
 
 

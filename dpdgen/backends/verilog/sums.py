@@ -28,7 +28,7 @@ class Sum:
     products: list[Factors] = field(default_factory=list)
     bias: int = 0
 
-    def include(self, other: "Sum", scale: int) -> None:
+    def include(self, other: Sum, scale: int) -> None:
         for node, weight in other.weights.items():
             self.weights[node] = self.weights.get(node, 0) + weight * scale
             if not self.weights[node]:

@@ -31,10 +31,10 @@ class Extent:
     size: int
 
     @classmethod
-    def whole(cls, path: Path) -> "Extent":
+    def whole(cls, path: Path) -> Extent:
         return cls(path, 0, path.stat().st_size)
 
-    def part(self, offset: int, size: int) -> "Extent":
+    def part(self, offset: int, size: int) -> Extent:
         if offset < 0 or size < 0 or offset + size > self.size:
             raise InputError("it is shorter than its header says. Copy or export it again.")
         return Extent(self.path, self.offset + offset, size)

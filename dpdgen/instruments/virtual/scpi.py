@@ -114,12 +114,12 @@ class Instrument:
             raise ScpiError('-113,"Undefined header"')
         try:
             return handler(*arguments)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ScpiError('-220,"Parameter error"') from None
 
 
 class _Connection(socketserver.StreamRequestHandler):
-    server: "_Server"
+    server: _Server
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
