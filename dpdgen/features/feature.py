@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from dpdgen.arrays import Complex, Real, delayed
+from dpdgen.features.slow import slow_envelopes
 
-type Kind = Literal["re", "im", "env", "phase_re", "phase_im", "i", "q"]
+type Kind = Literal["re", "im", "env", "slow", "phase_re", "phase_im", "i", "q"]
 
 
 @dataclass(frozen=True, order=True)
@@ -16,6 +17,7 @@ class Factor:
 
     re, im              a part of the rotated tap x(n - delay) r(n)
     env                 |x(n - delay)| ^ power
+    slow                |x| ^ power, 1 or 2, smoothed with the shifts `rise` and `fall` (see slow.py), at that delay
     phase_re, phase_im  a part of r(n) ^ power
     i, q                a part of the plain tap x(n - delay)
 
@@ -25,12 +27,15 @@ class Factor:
     kind: Kind
     delay: int = 0
     power: int = 1
+    rise: int = 0
+    fall: int = 0
 
     @property
     def name(self) -> str:
         tap = f"d{self.delay}" if self.delay >= 0 else f"a{-self.delay}"
         power = f"_pow{self.power}" if self.power > 1 else ""
-        return f"{self.kind}{power}" if self.kind.startswith("phase") else f"{self.kind}_{tap}{power}"
+        shifts = f"_rise{self.rise}_fall{self.fall}" if self.kind == "slow" else ""
+        return f"{self.kind}{power}" if self.kind.startswith("phase") else f"{self.kind}_{tap}{power}{shifts}"
 
 
 type Feature = tuple[Factor, ...]
@@ -54,6 +59,9 @@ class FeatureSource:
     def factor(self, factor: Factor) -> Real:
         if factor.kind == "env":
             return np.asarray(delayed(self.envelope, factor.delay) ** factor.power)
+        if factor.kind == "slow":
+            (level,) = slow_envelopes(self.envelope, factor.power, [(factor.rise, factor.fall)])
+            return delayed(level, factor.delay)
         if factor.kind in ("re", "im"):
             # Exactly real at delay 0, where the product would leave rounding noise in the imaginary part.
             value = delayed(self.signal, factor.delay) * self.rotation if factor.delay else self.envelope

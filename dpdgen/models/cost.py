@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.models import flow as f
 from dpdgen.models.network import BIAS, Head, Link, Network, Neuron, Target, is_table_term
-from dpdgen.models.wiring import Wiring
+from dpdgen.models.wiring import Wiring, stages_of
 
 type Measure = Literal["flops", "ops"]
 
@@ -55,6 +55,8 @@ def _priced(steps: Iterable[f.Step]) -> frozenset[Work]:
         match op:
             case f.Sum(terms) if len(terms) > 1:
                 work.add(Work(key, stage, len(terms) - 1, len(terms) - 1))
+            case f.Follow(rise, fall):  # subtract, scale and add; the choice of the scale counts as a ReLU does
+                work.add(Work(key, stage, 3 + (rise != fall), 3))
             case f.Product():
                 work.add(Work(key, stage, 1, 1, 1, 1))
             case f.Root() | f.OverRoot() | f.LimitGain():
@@ -131,8 +133,7 @@ def cost_of(network: Network) -> Cost:
     work = list(work_of(network.weights, network.tabulated))
     if network.weights and not network.residual:  # the first term of I and of Q needs no add
         work.append(Work(None, "gains", -2, -2))
-    layers = [f"layer{layer}" for layer in sorted({neuron.layer for neuron in network.neurons})]
-    stages = dict.fromkeys(("envelope", "rotation", "features", *layers, "gains", "output"), 0)
+    stages = dict.fromkeys(stages_of(network), 0)
     for piece in work:
         stages[piece.stage] += piece.flops
     return Cost(

@@ -1,10 +1,12 @@
 """A model evaluated in floating point."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dpdgen.arrays import Complex, Real, delayed
+from dpdgen.arrays import Complex, Past, Real
+from dpdgen.features.slow import SPAN, follow
 from dpdgen.models import flow as f
 from dpdgen.models.network import Activation
 from dpdgen.models.predistorter import Predistorter
@@ -18,12 +20,18 @@ def activate(activation: Activation, drive: Real) -> Real:
     return np.tanh(drive) if activation == "tanh" else 0.5 + 0.5 * np.tanh(0.5 * drive)
 
 
-def evaluate_step(op: f.Operation, args: Sequence[Real], signal: Complex) -> Real:
+def evaluate_step(op: f.Operation, args: Sequence[Real], signal: Complex, past: Past | None = None) -> Real:
+    """`past` is what this step kept of the blocks before, and is brought up to date."""
+    past = past or Past()
     match op:
         case f.Input(channel):
             return np.ascontiguousarray(signal.imag if channel else signal.real)
         case f.Delay(samples):
-            return delayed(args[0], samples)
+            return past.delay(args[0], samples)
+        case f.Follow(rise, fall):
+            level: Real = follow(args[0], [(rise, fall)], past.last(SPAN, args[0]))[0]
+            past.delay(level, SPAN)
+            return level
         case f.Sum(weights=weights):
             total = np.full(len(signal), sum(weights[len(args) :]), signal.real.dtype)
             for weight, arg in zip(weights, args, strict=False):
@@ -46,21 +54,21 @@ def evaluate_step(op: f.Operation, args: Sequence[Real], signal: Complex) -> Rea
             return np.clip(args[0], -bound, bound)
 
 
-def trace(flow: f.Flow, signal: Complex) -> list[Real]:
-    """Every step's values for a stream in which full scale is 1.0."""
+def trace(flow: f.Flow, signal: Complex, state: defaultdict[int, Past] | None = None) -> list[Real]:
+    """Every step's values for a stream in which full scale is 1.0. `state` carries it from one block to the next."""
+    state = defaultdict(Past) if state is None else state
     values: list[Real] = []
-    for step in flow.steps:
-        values.append(evaluate_step(step.op, [values[arg] for arg in step.args], signal))
+    for index, step in enumerate(flow.steps):
+        values.append(evaluate_step(step.op, [values[arg] for arg in step.args], signal, state[index]))
     return values
 
 
 def stream(flow: f.Flow, signal: Complex) -> Complex:
     """The causal output stream, from zero history."""
-    output = np.empty(len(signal), complex)
+    output, state = np.empty(len(signal), complex), defaultdict[int, Past](Past)
     for start in range(0, len(signal), _BLOCK):
-        history = min(start, flow.memory)
-        values = trace(flow, signal[start - history : start + _BLOCK].astype(complex))
-        i, q = (values[part][history:] for part in flow.outputs)
+        values = trace(flow, signal[start : start + _BLOCK].astype(complex), state)
+        i, q = (values[part] for part in flow.outputs)
         output[start : start + _BLOCK] = i + 1j * q
     return output
 

@@ -34,6 +34,7 @@ class Role(Enum):
     INPUT_POWER = auto()  # that too, but the clamp and the roots need a least number of bits
     OUTPUT_POWER = auto()  # the limiter's accuracy
     SAMPLE = auto()  # nothing: it is a clamped or limited 16-bit sample
+    EXACT = auto()  # nothing: it is a partial sum of a mean, and keeps all its bits
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,14 @@ class Delay:
     """a[n - samples], and 0 before the stream's start."""
 
     samples: int
+
+
+@dataclass(frozen=True)
+class Follow:
+    """s[n] = s[n - 16] + (a[n] - s[n - 16]) / 2^shift, from 0. The shift is `rise` upwards and `fall` downwards."""
+
+    rise: int
+    fall: int
 
 
 class Term(NamedTuple):
@@ -125,7 +134,7 @@ class Clip:
     follows_clamp: bool = False
 
 
-type Operation = Input | Delay | Sum | Product | Activate | Lookup | Root | OverRoot | LimitGain | Clip
+type Operation = Input | Delay | Follow | Sum | Product | Activate | Lookup | Root | OverRoot | LimitGain | Clip
 
 
 class Step(NamedTuple):
@@ -146,12 +155,10 @@ class Step(NamedTuple):
 class Flow:
     """Output n belongs to input n - `lookahead`. `unlimited` is the output before the limiter.
 
-    Steps 0 and 1 are the inputs, a stage's steps are adjacent, and no output depends on an input older
-    than `memory`. Every step contributes to an output.
+    Steps 0 and 1 are the inputs, and a stage's steps are adjacent. Every step contributes to an output.
     """
 
     steps: tuple[Step, ...]
     outputs: tuple[int, int]
     unlimited: tuple[int, int]
     lookahead: int
-    memory: int

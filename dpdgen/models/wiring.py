@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from dpdgen.features.feature import Factor, Feature, feature_name
+from dpdgen.features.slow import SPAN
 from dpdgen.models import flow as f
 from dpdgen.models.network import BIAS, Head, Network, Neuron, Target, is_table_term
 
@@ -12,6 +13,12 @@ _LIMITER_RANGE = 3.99  # times full scale, which fits 18 bits; beyond it the lim
 type Pair = tuple[int, int]
 type Summand = tuple[f.Term, int | None]
 """A term, and the step that it scales, which is None for a bias."""
+
+
+def stages_of(network: Network) -> list[str]:
+    """The stages that its flow may have, in order."""
+    layers = [f"layer{layer}" for layer in sorted({neuron.layer for neuron in network.neurons})]
+    return ["input", "clamp", "envelope", "slow", "taps", "rotation", "features", *layers, "gains", "output", "limiter"]
 
 
 class Wiring:
@@ -81,6 +88,24 @@ class Wiring:
         parts = self.envelope(power - 2), self.power
         return self.add(f.Product(), parts, f"env_pow{power}", "envelope", self.peak**power)
 
+    def mean(self, step: int, name: str, peak: float) -> int:
+        """Of the last 16 values: each of four adds doubles the span."""
+        half, span = f.Term(weight=0.5), 1
+        while span < SPAN:
+            earlier = self.add(f.Delay(span), (step,), f"{name}_earlier{span}", "slow")
+            span *= 2
+            step = self.total([(half, step), (half, earlier)], f"{name}{span}", "slow", peak)
+            self.with_role(step, f.Role.EXACT if span < SPAN else f.Role.SIGNAL)
+        return step
+
+    def slow(self, power: int, rise: int, fall: int) -> int:
+        name, peak = "slow" if power == 1 else f"slow_pow{power}", self.peak**power
+        level = self.mean(self.envelope(power), f"{name}_mean", peak)
+        name += f"_rise{rise}_fall{fall}"
+        if fall:
+            level = self.add(f.Follow(rise, fall), (level,), name, "slow", peak)
+        return level if rise == fall else self.mean(level, f"{name}_mean", peak)
+
     def phase(self) -> Pair:
         cos = self.add(f.OverRoot(), (self.input[0], self.power), "cos", "envelope", 1.0)
         sin = self.add(f.OverRoot(), (self.input[1], self.power), "sin", "envelope", 1.0)
@@ -96,6 +121,8 @@ class Wiring:
     def factor(self, factor: Factor) -> int:
         if factor.kind == "env":
             return self.held(self.envelope(factor.power), factor.delay, factor.name)
+        if factor.kind == "slow":
+            return self.held(self.slow(factor.power, factor.rise, factor.fall), factor.delay, factor.name)
         if factor.kind in ("i", "q"):
             return self.tap(factor.delay)[factor.kind == "q"]
         cos, sin = self.phase()
@@ -182,8 +209,7 @@ class Wiring:
 
     def ordered(self, outputs: Pair, unlimited: Pair) -> f.Flow:
         """The steps that the outputs need, stage by stage."""
-        layers = [f"layer{layer}" for layer in sorted({neuron.layer for neuron in self.neurons})]
-        stages = ["input", "clamp", "envelope", "taps", "rotation", "features", *layers, "gains", "output", "limiter"]
+        stages = stages_of(self.network)
         live = {0, 1, *outputs}
         for index in reversed(range(len(self.steps))):
             if index in live:
@@ -191,6 +217,5 @@ class Wiring:
         order = sorted(live, key=lambda index: (stages.index(self.steps[index].stage), index))
         moved = {old: new for new, old in enumerate(order)}
         steps = tuple(self.steps[i]._replace(args=tuple(moved[arg] for arg in self.steps[i].args)) for i in order)
-        lookahead = self.network.lookahead
         (i, q), (u_i, u_q) = ([moved[part] for part in pair] for pair in (outputs, unlimited))
-        return f.Flow(steps, (i, q), (u_i, u_q), lookahead, lookahead + self.network.memory)
+        return f.Flow(steps, (i, q), (u_i, u_q), self.network.lookahead)
