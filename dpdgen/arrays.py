@@ -49,4 +49,4 @@ def around_peak(signal: Complex, samples: int) -> slice:
 
 def limited(signal: Complex, radius: float) -> Complex:
     """The signal with no magnitude above `radius`, and every phase kept."""
-    return signal * (radius / np.maximum(np.abs(signal), radius))
+    return np.asarray(signal * (radius / np.maximum(np.abs(signal), radius)))

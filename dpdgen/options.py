@@ -122,7 +122,10 @@ def takes[**P, Given: Options, Result](
         ]
         call.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters} | {"return": result}
-        lines = (f"    {name}: {entry.description}" for name, entry in entries.items())
+        lines = (
+            f"    {name}: {entry.description}" + f" One of {', '.join(map(str, entry.choices))}." * bool(entry.choices)
+            for name, entry in entries.items()
+        )
         call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
         return call
 

@@ -79,7 +79,7 @@ def align(
     if has_memory and _has_gross_dc(pa_out) and not _has_gross_dc(pa_in):
         dc = pa_out.mean()
         pa_out = pa_out - dc
-        impairments = Impairments(dc=abs(dc) ** 2 / (power(pa_out) or 1))
+        impairments = Impairments(dc=float(abs(dc)) ** 2 / (power(pa_out) or 1))
     recorded, offset = pa_out, 0.0
     steps: list[Callable[[Complex], Complex]] = []  # all that brings the recording onto the input
 

@@ -77,7 +77,8 @@ def fitting_rows(pa_in: Complex, rows: Integers) -> Integers:
     """A sample of `rows` that includes the peaks, so that the fit holds there too."""
     if len(rows) <= FIT_ROWS:
         return rows
-    return np.union1d(subsample(rows), rows[np.argpartition(np.abs(pa_in[rows]), -_PEAK_ROWS)[-_PEAK_ROWS:]])
+    peaks = rows[np.argpartition(np.abs(pa_in[rows]), -_PEAK_ROWS)[-_PEAK_ROWS:]]
+    return np.union1d(subsample(rows), peaks).astype(np.intp)
 
 
 def subsample(rows: Integers, count: int = FIT_ROWS) -> Integers:

@@ -111,7 +111,7 @@ class _Blocks:
         self.pa_in, self.pa_out = pa_in[rows], pa_out[rows] / (np.abs(pa_out[rows]).max() or 1)
         self.energy = np.bincount(self.block, np.abs(self.pa_in) ** 2)
         peak, self._whole_input = float(np.abs(pa_in).max()), pa_in
-        self.regressors = np.concatenate(
+        self.regressors: Complex = np.concatenate(
             [regressors(pa_in, piece, peak) for piece in np.array_split(rows, len(rows) // 4096 + 1)]
         )
         self.fitted = subsample(np.arange(len(rows)))

@@ -46,7 +46,7 @@ def resampled(samples: Complex, start: float, step: float, count: int) -> Comple
 
 def frequency_shifted(samples: Complex, cycles_per_sample: float) -> Complex:
     """A positive shift is upwards."""
-    result = np.arange(len(samples)) * (2j * np.pi * cycles_per_sample)
+    result: Complex = np.arange(len(samples)) * (2j * np.pi * cycles_per_sample)
     np.exp(result, out=result)
     result *= samples
     return result

@@ -44,7 +44,7 @@ def mean_frequency(samples: Complex) -> float:
 
 def noise_floor(measured: Spectrum) -> float:
     """As a share of the power. The lowest quarter of the bins of an oversampled signal holds only noise."""
-    return float(np.quantile(measured.density, 0.25) / max(measured.density.mean(), TINY))
+    return float(np.quantile(measured.density, 0.25) / max(float(measured.density.mean()), TINY))
 
 
 def occupied_band(measured: Spectrum) -> Band:
@@ -67,9 +67,10 @@ def channel_band(measured: Spectrum) -> Band:
     band = occupied_band(measured)
     distance = np.abs(measured.frequency_hz - band.centre) / (band.width / 2)
     typical = np.sum(measured.density**2) / np.sum(measured.density)
-    blur = 4 * (measured.frequency_hz[1] - measured.frequency_hz[0]) / band.width  # the window's two bins a side
+    blur = 4 * float(measured.frequency_hz[1] - measured.frequency_hz[0]) / band.width  # the window's two bins a side
     edge, end = (
-        distance[(distance < 1.3) & (measured.density > depth * typical)].max(initial=1) for depth in (1e-2, 1e-5)
+        float(distance[(distance < 1.3) & (measured.density > depth * typical)].max(initial=1))
+        for depth in (1e-2, 1e-5)
     )
     rolls_off = edge - blur / 2 > 1.03 and end < 1.1 * edge  # as root-raised cosines do, from a roll-off of 0.05 to 1
     return band.widened(1.02 * end if rolls_off else 1.01 * max(min(edge - blur, 1.01 + blur), 1))

@@ -226,7 +226,7 @@ def centred(recording: Recording) -> Recording:
     if not len(samples) or min(samples.real.min(), samples.imag.min()) < 0 or np.any(samples != np.round(samples)):
         return recording
     mean = samples.mean()
-    middle = 2.0 ** np.round(np.log2(max(mean.real, _LOWEST_MID_SCALE)))
+    middle = 2.0 ** np.round(np.log2(max(float(mean.real), _LOWEST_MID_SCALE)))
     if abs(mean / middle - (1 + 1j)) > 0.1 or max(samples.real.max(), samples.imag.max()) > 2 * middle:
         return recording
     note = f"{recording.name} holds offset-binary counts; removed their mid-scale of {middle:,.0f}."

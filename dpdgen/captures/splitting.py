@@ -33,7 +33,7 @@ def three_splits(whole: Split) -> tuple[list[Split], bool]:
     changes = bool(np.any(levels.min(axis=0) < (_ALIKE - 4 / np.sqrt(len(rows))) * levels.max(axis=0)))
     rounds = int(np.clip(len(rows) // (3 * _SHORTEST_BLOCK), 1, _MOST_ROUNDS)) if changes else 1
 
-    cuts = [0, *(rows[len(rows) * k // (3 * rounds)] for k in range(1, 3 * rounds)), len(whole)]
+    cuts = [0, *(int(rows[len(rows) * k // (3 * rounds)]) for k in range(1, 3 * rounds)), len(whole)]
     before = min(_BEFORE_PEAK, len(rows) // 4)  # so that a peak's surroundings never take a whole block
     inner = level * whole.usable(before, before // 4)
     owners = np.repeat(_owners(np.maximum.reduceat(inner, cuts[:-1]).reshape(rounds, 3).argmax(axis=1)), np.diff(cuts))

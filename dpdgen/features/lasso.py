@@ -49,7 +49,7 @@ def _newton_step(gram: Real, correlation: Real, penalty: float, start: Real) -> 
         goal -= response * goal[first] / response[first]
         pinned[count] = response / np.sqrt(response[first])
         free[first] = False
-    return np.where(free, goal, 0)
+    return np.asarray(np.where(free, goal, 0))
 
 
 class Lasso:
@@ -78,7 +78,7 @@ class Lasso:
     def improve(self, penalty: float) -> None:
         """One round: admit the worst violators, take a Newton step, and pass over the dictionary."""
         strength = np.abs(self.correlation)
-        penalty = max(penalty, strength.max() / 4)  # a distant penalty is approached in stages
+        penalty = max(penalty, float(strength.max()) / 4)  # a distant penalty is approached in stages
         strength[self.support] = 0
         violators = np.flatnonzero(strength > penalty)
         new = violators[np.argsort(-strength[violators])[: 50 + len(self.support) // 3]]

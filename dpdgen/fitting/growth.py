@@ -51,7 +51,7 @@ class _Screen:
     def _few_influence(self, target: Target) -> Complex:
         if isinstance(target, Head):
             return self.few.influence(target)
-        return self.at.influence(target)[self.few.rows] * self.few.weight
+        return np.asarray(self.at.influence(target)[self.few.rows] * self.few.weight)
 
     def _gradient_of(self, target: Target) -> Real:
         if isinstance(target, Head):  # most candidates are heads, whose influence is not worth keeping

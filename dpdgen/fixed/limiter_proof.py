@@ -96,7 +96,7 @@ def prove_limit(graph: g.Graph, limit: int, register: int | None = None) -> None
     # Cut the range of the power into ever finer intervals, until each is shown to be safe.
     low, high, work = np.array([graph.nodes[power].low]), np.array([graph.nodes[power].high]), 0
     while len(low):
-        bounds = {power: (low, high)}
+        bounds: dict[int, tuple[Integers, Integers]] = {power: (low, high)}
         for index in order:
             node = graph.nodes[index]
             bounds[index] = _bounds(node, [bounds[arg] for arg in node.args], len(low))

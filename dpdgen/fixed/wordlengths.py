@@ -45,9 +45,9 @@ class WordLengths:
         self.flow, self.steps = flow, rounded_steps(flow)
         start = max(int(np.abs(signal).argmax()) - _PROBE_SAMPLES // 2, 0)
         probe = signal[start : start + _PROBE_SAMPLES].astype(complex)
-        self.peaks = np.zeros(len(flow.steps))
+        self.peaks: Real = np.zeros(len(flow.steps))
         for block in np.array_split(signal, math.ceil(len(signal) / _BLOCK)):
-            self.peaks = np.maximum(self.peaks, [np.abs(values).max() for values in trace(flow, block)])
+            self.peaks = np.maximum(self.peaks, np.array([np.abs(values).max() for values in trace(flow, block)]))
         gains = _noise_gains(flow, probe, self.steps)
         # A neuron that sleeps all through the probe may wake on other samples, so it gets a typical word.
         self.gains = np.where(gains > 0, gains, np.median(gains))

@@ -76,7 +76,7 @@ def ofdm(
     prefix = size // 14  # LTE's normal cyclic prefix
     grid = np.zeros((math.ceil(samples / (size + prefix)), size), complex)
     used = active(size)
-    grid[:, used] = _symbols(np.random.default_rng(seed), order, len(grid) * used.sum()).reshape(len(grid), -1)
+    grid[:, used] = _symbols(np.random.default_rng(seed), order, grid[:, used].size).reshape(len(grid), -1)
     signal = np.pad(fft.ifft(grid), ((0, 0), (prefix, 0)), mode="wrap").ravel()[:samples]
     band = active(samples)
     return Waveform(_finished(fft.ifft(fft.fft(signal) * band), band, max_papr_db), channel)

@@ -23,7 +23,7 @@ def _whole_beats(samples: float) -> int:
 
 
 def _as_samples(values: ArrayLike) -> Integers:
-    return np.clip(np.rint(values), SAMPLE_MIN, SAMPLE_MAX).astype(np.int16)
+    return np.rint(np.asarray(values, np.float64)).clip(SAMPLE_MIN, SAMPLE_MAX).astype(np.int16)
 
 
 def _replayed(capture: Integers, count: int, rng: np.random.Generator) -> Integers:
