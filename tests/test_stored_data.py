@@ -33,6 +33,8 @@ def test_a_stored_model_still_computes_its_stored_reference():
     (stored,) = session.run(["iq_out"], {"iq": to_samples(np.pad(x, (0, model.lookahead)) / model.scale)})
     assert np.array_equal(to_samples(dpdgen.predistort(model, x) / model.scale), stored[model.lookahead :])
     assert model.record.prediction and model.record.curve and model.excerpt.after is not None
+    simulated, floor = model.record.prediction.after.aclr_db, model.record.prediction.resolution.aclr_db
+    assert model.summary()["simulated"]["aclr_range_db"] == [simulated, max(simulated, floor)]
 
 
 def test_a_stored_model_loses_nothing_when_saved_again(tmp_path):

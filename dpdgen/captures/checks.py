@@ -227,6 +227,6 @@ def _nothing_to_correct(figures: Figures) -> Iterator[Finding]:
             "linear",
             is_flat,
             f"There is nothing to correct{'' if is_flat else ' but the frequency response'}: the amplifier is "
-            f"linear to {visible_db:.0f} dB or better. Drive it harder, and check that the output file is not "
+            f"linear down to {visible_db:.0f} dB. Drive it harder, and check that the output file is not "
             "a copy of the input. If a predistorter was running, `pa_in` must be its output, not its input.",
         )

@@ -48,6 +48,8 @@ def model_lines(model: Predistorter) -> Iterator[str]:
     if prediction := record.prediction:
         for label, figure, unit in (("ACLR", "aclr_db", "dBc"), ("EVM", "evm_db", "dB")):
             yield row(label, _predicted(model, figure, unit))
+        if prediction.advice:
+            yield row("Next", prediction.advice)
         side = "above" if prediction.backoff_db < -0.05 else "below"
         yield row("Back-off", f"{abs(prediction.backoff_db):.1f} dB {side} the capture's output power, for both")
         if prediction.forward_nmse_db is not None:
@@ -57,18 +59,12 @@ def model_lines(model: Predistorter) -> Iterator[str]:
 def _predicted(model: Predistorter, figure: str, unit: str) -> str:
     prediction = model.record.prediction
     assert prediction
-    parts = []
-    for label, linearity in (
-        ("without", prediction.before),
-        ("old weights", prediction.old_weights),
-        ("with", prediction.after),
-    ):
-        value, is_bound = prediction.claim(figure, linearity) if linearity else (None, False)
-        if value is not None:
-            parts.append(f"{label}: {value:.1f} {unit}" + " or better" * is_bound)
-    if value is None:
+    ends = {case.replace("_", " "): prediction.range(case).of(figure) for case in prediction.cases}
+    parts = [f"{label}: {own[1]:.1f} {unit}" for label, own in ends.items() if own]
+    if ends["with"] is None:
         return "; ".join([*parts, f"with: no figure, since {model.no_aclr_reason}"])
-    return "; ".join(parts) + ", the PA model's resolution" * is_bound + " (simulated)"
+    best, worst = (f"{end:.1f}" for end in ends["with"])
+    return "; ".join(parts) + f", in a range from {best} to {worst}" * (best != worst) + " (simulated)"
 
 
 def resources(counts: dict[str, int]) -> str:

@@ -124,12 +124,10 @@ class Predistorter:
             "notes": list(self.record.corrections),
         }
         if prediction:
-            figures, old = ("aclr_db", "evm_db"), prediction.old_weights
             summary["simulated"] = {
-                "without": {figure: prediction.claim(figure, prediction.before)[0] for figure in figures},
-                "with": {figure: prediction.claim(figure)[0] for figure in figures},
-                "is_bound": {figure: prediction.claim(figure)[1] for figure in figures},
-                **({"old_weights": {figure: prediction.claim(figure, old)[0] for figure in figures}} if old else {}),
+                **{case: prediction.range(case).headline for case in prediction.cases},
+                **prediction.range().summary(),
+                "advice": prediction.advice or None,
                 "backoff_db": prediction.backoff_db,
                 "forward_nmse_db": prediction.forward_nmse_db,
             }

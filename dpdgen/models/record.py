@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dpdgen.arrays import Complex, around_peak
 
 SHOWN_SAMPLES = 20480
 """Of each signal that a model keeps for its plots: enough for a smooth spectrum."""
 
+FIGURES = "aclr_db", "evm_db"
+
+_WIDE_DB = 4.0  # a narrower range hardly changes whether a limit is met
+_NARROWING = (
+    "The range is wide. A second capture, taken while predistorting, would narrow it: play the output of `dpdgen "
+    "apply`, record it, and train again with all captures so far."
+)
 _HARM_DB = 0.1  # less is the scatter of a spectrum estimate
 _NEGLIGIBLE_DB = -65.0  # the noise of a fixed-point datapath may reach this on an amplifier that is cleaner still
 
@@ -62,12 +70,33 @@ class Linearity:
         return ((name, value, other.figures[name]) for name, value in self.figures.items() if name in other.figures)
 
 
+class Range(NamedTuple):
+    """Between these lies what the true amplifier may give. The worse end is the headline."""
+
+    best: Linearity
+    worst: Linearity
+
+    def of(self, figure: str) -> tuple[float, float] | None:
+        """The ends of "aclr_db" or "evm_db", if there is such a figure."""
+        best, worst = (getattr(end, figure) for end in self)
+        return None if best is None or worst is None else (best, worst)
+
+    @property
+    def headline(self) -> dict[str, float | None]:
+        return {figure: getattr(self.worst, figure) for figure in FIGURES}
+
+    def summary(self) -> dict[str, list[float] | None]:
+        """Both ends as plain values, for JSON."""
+        return {f"{name}_range_db": list(self.of(f"{name}_db") or ()) or None for name in ("aclr", "evm")}
+
+
 @dataclass(frozen=True)
 class Prediction:
     """Simulated on the wanted signal at equal output power, `after` with the fixed-point predistorter.
 
-    `resolution` is the forward model's own error in the same bands; a lower prediction is only a bound.
-    It and `forward_nmse_db` are absent when the user supplied the amplifier.
+    `ranges` says, for each of `cases`, what the true amplifier may give. Only those figures are shown to the user.
+    `resolution` is the forward model's own error in the same bands. It and `forward_nmse_db` are absent when the
+    user supplied the amplifier.
     `backoff_db` is how far the output power lies below that of the same signal without predistortion.
     `old_weights` is what the earlier model of a refit gives on the amplifier as it is now.
     """
@@ -78,12 +107,30 @@ class Prediction:
     forward_nmse_db: float | None = None
     resolution: Linearity | None = None
     old_weights: Linearity | None = None
+    ranges: dict[str, Range] = field(default_factory=dict)
 
-    def claim(self, figure: str, of: Linearity | None = None) -> tuple[float | None, bool]:
-        """What may be said of "aclr_db" or "evm_db" in `of`, by default `after`, and whether it is only a bound."""
-        value: float | None = getattr(of or self.after, figure)
-        floor: float | None = getattr(self.resolution or of or self.after, figure)
-        return (None, False) if value is None or floor is None else (max(value, floor), value < floor)
+    def range(self, case: str = "with") -> Range:
+        if case in self.ranges:
+            return self.ranges[case]
+        # A file from before there were ranges holds the simulated figure, and how finely its PA model resolved.
+        simulated = self.cases[case]
+        return Range(simulated, simulated.or_worse(self.resolution or simulated))
+
+    def claim(self, figure: str) -> tuple[float | None, bool]:
+        """The headline for "aclr_db" or "evm_db", which is the worse end of its range, and whether that is wide."""
+        ends = self.range().of(figure)
+        return (ends[1], ends[1] - ends[0] > _WIDE_DB) if ends else (None, False)
+
+    @property
+    def cases(self) -> dict[str, Linearity]:
+        """The simulated figures, under their names in JSON."""
+        old = {"old_weights": self.old_weights} if self.old_weights else {}
+        return {"without": self.before, **old, "with": self.after}
+
+    @property
+    def advice(self) -> str:
+        """How to narrow a wide range. Empty if neither is wide."""
+        return _NARROWING if any(self.claim(figure)[1] for figure in FIGURES) else ""
 
     @property
     def harm(self) -> str:

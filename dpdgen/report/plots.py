@@ -116,9 +116,8 @@ def _spectra(model: Predistorter, traces: list[_Trace]) -> Plot:
     frame_spectra(axes, channel)
     axes.legend(loc="upper center", ncols=2, fontsize=8, columnspacing=1)
     caption = "The channel is shaded blue, and the adjacent channels amber."
-    prediction = model.record.prediction
-    if prediction and prediction.resolution and prediction.resolution.aclr_db is not None:
-        caption += f" The PA model resolves no leakage below {prediction.resolution.aclr_db:.0f} dBc."
+    if model.record.prediction and (worst_db := model.record.prediction.range().worst.aclr_db) is not None:
+        caption += f" With DPD, the true amplifier may leak up to {worst_db:.0f} dBc."
     return _plot(axes, "Spectra", caption)
 
 

@@ -1,6 +1,6 @@
 """How good a model is: its fit to the capture, and the linearity that it is predicted to give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpdgen.amplifiers.scaled_capture import ScaledCapture
-from dpdgen.arrays import Complex, around_peak, limited
+from dpdgen.arrays import around_peak
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import CheckError
 from dpdgen.fitting.excerpts import excerpt, settled
@@ -17,18 +17,17 @@ from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import Network
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.record import SHOWN_SAMPLES, CurvePoint, Excerpt, Linearity, Prediction, Record, Scores
+from dpdgen.models.record import SHOWN_SAMPLES, CurvePoint, Excerpt, Linearity, Prediction, Range, Record, Scores
 from dpdgen.progress import step
 from dpdgen.signals import metrics
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import decibels, nmse_db, power
 from dpdgen.training.options import TrainingOptions
+from dpdgen.training.ranges import predicted_range
+from dpdgen.training.simulation import Engine, Simulation
 from dpdgen.training.wanted import Wanted, kept_signals
 
-type Engine = Callable[[Predistorter, Complex], Complex]
-
-_POWER_PASSES = 5  # each leaves less than half of the error in dB, even in deep compression
 _CURVE_SAMPLES = 32768  # of the validation split, for each of the dozens of points on a cost curve
 
 
@@ -58,36 +57,6 @@ def model_error(amplifier: Amplifier, split: Split, channel: Channel) -> ModelEr
     lower, upper, _ = metrics.added_leakage(modelled - measured, measured, channel) or (None, None, None)
     evm_db = metrics.inband_evm_db(modelled, measured, channel)
     return ModelError(nmse_db(modelled, measured), Linearity(lower, upper, evm_db))
-
-
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """A wanted signal, played through an amplifier that takes amplitudes up to `drive`.
-
-    `offset` is what that amplifier is known to miss of the predistorted output.
-    """
-
-    wanted: Complex
-    amplifier: Amplifier
-    channel: Channel
-    drive: float
-    offset: Complex | float = 0.0
-
-    def output(self, model: Predistorter, engine: Engine = evaluate_fixed) -> Complex:
-        return self.amplifier(engine(model, self.wanted)) + self.offset
-
-    def bare_output(self, output_power: float, gain: complex) -> Complex:
-        """The output without a predistorter, at the drive that gives this power. `gain` is a first guess."""
-        drive = np.sqrt(output_power / power(self.wanted)) / abs(gain)
-        for _ in range(_POWER_PASSES):
-            output = self.amplifier(limited(self.wanted * drive, self.drive))
-            drive *= np.sqrt(output_power / power(output))
-        return output
-
-    def linearity(self, pa_out: Complex) -> Linearity:
-        inner = settled(Split(self.wanted, pa_out))
-        lower, upper, _ = metrics.resolved_aclr(pa_out[inner], self.channel) or (None, None, None)
-        return Linearity(lower, upper, metrics.inband_evm_db(pa_out[inner], self.wanted[inner], self.channel))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,8 +105,14 @@ def with_record(
 ) -> Predistorter:
     """With its figures. `bare_power` is the output power that the back-off is counted from."""
     with step("Scoring the model"):
-        after = simulation.output(model)
-        before = simulation.bare_output(power(after), capture.gain)
+        predistorted, bare = evaluate_fixed(model, simulation.wanted), replace(simulation, offset=0.0)
+        after = simulation.amplified(predistorted)
+        plain = bare.bare_input(power(after), capture.gain)
+        before = bare.amplified(plain)
+        ranges = {
+            "without": Range(*predicted_range(bare, plain)),
+            "with": Range(*predicted_range(simulation, predistorted)),
+        }
         backoff_db = decibels(bare_power / power(after) * power(simulation.wanted) / wanted.rms**2)
         notes = capture.notes + wanted.notes
         if model.clamp and (peak := float(np.abs(wanted.samples).max()) / model.lsb) > model.clamp + 1:
@@ -150,10 +125,11 @@ def with_record(
             Scores(*(post_inverse_db(model, split, engine) for split in (capture.validation, capture.test)))
             for engine in (evaluate, evaluate_fixed)
         )
+        prediction = Prediction(simulation.linearity(before), simulation.linearity(after), backoff_db, *error or ())
         record = Record(
             nmse_db=float_scores,
             fixed_nmse_db=fixed_scores,
-            prediction=Prediction(simulation.linearity(before), simulation.linearity(after), backoff_db, *error or ()),
+            prediction=replace(prediction, ranges=ranges),
             source=capture.source,
             data_sha256=capture.digest,
             corrections=notes,
@@ -175,7 +151,8 @@ def assess(model: Predistorter, testbed: Testbed, options: TrainingOptions, curv
         note = "For the NMSE target, the post-inverse weighs more in the loss than usual, which costs some ACLR."
         capture = replace(capture, corrections=(*capture.corrections, note))
     bare_power, error = power((capture.first or capture.train).pa_out), testbed.model_error(capture.test)
-    model = with_record(model, capture, options, testbed.simulation, testbed.wanted, bare_power, error)
+    simulation = replace(testbed.simulation, resolution=error.resolution if error else None)
+    model = with_record(model, capture, options, simulation, testbed.wanted, bare_power, error)
     points = sorted(map(testbed.point, curve), key=lambda point: point.flops)
     return replace(model, record=replace(model.record, curve=tuple(points)))
 

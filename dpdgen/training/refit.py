@@ -19,13 +19,15 @@ from dpdgen.errors import InputError
 from dpdgen.fitting.excerpts import TRAIN_SAMPLES, excerpt, loudest_stretch
 from dpdgen.fixed.engine import evaluate_fixed, with_weights
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
-from dpdgen.models.record import SHOWN_SAMPLES, Linearity
+from dpdgen.models.record import SHOWN_SAMPLES, Linearity, Range
 from dpdgen.progress import step
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import decibels, least_squares_gain, power, resolved_aclr
-from dpdgen.training.assessment import ModelError, Simulation, model_error, refuse_harm, with_record
+from dpdgen.training.assessment import ModelError, model_error, refuse_harm, with_record
 from dpdgen.training.options import TrainingOptions
+from dpdgen.training.ranges import predicted_range
 from dpdgen.training.reweighting import refit_parts, reweighted
+from dpdgen.training.simulation import Simulation
 from dpdgen.training.wanted import Wanted, check_level
 
 _WORTH_DB = 1.0  # less is within what two captures of a steady amplifier differ by
@@ -140,11 +142,12 @@ def refit(
     # What the first weights are known to have given, less what the model says of them, is the model's own error.
     offset = (first_after - modelled) * (amplifier is None)
     now, error = ((lambda pa_in: amplifier(pa_in) / drift.gain), None) if amplifier else (drift.now, drift.error)
-    simulation = _simulation(first, now, offset, first_after)
+    simulation = replace(_simulation(first, now, offset, first_after), resolution=error.resolution if error else None)
 
-    def claimed(linearity: Linearity) -> Linearity:
-        return linearity.or_worse(error.resolution) if error else linearity
+    def range_of(model: Predistorter) -> Range:
+        return Range(*predicted_range(simulation, evaluate_fixed(model, simulation.wanted)))
 
+    old_range = range_of(like)
     old, model, noted = simulation.linearity(simulation.output(like)), like, drift.capture
     if (
         None not in (old.aclr_db, drift.running_aclr_db)
@@ -157,23 +160,25 @@ def refit(
             parts = refit_parts(first, earlier_amplifier, offset, [like.excerpt.shown] * bool(wanted), options.seed)
             for weight in options.leakage_weight * np.array([1, 1 / 4, 4]):  # each trades ACLR against EVM
                 trial = reweighted(first, now, parts, weight)
-                gains = _gains_db(claimed(old), claimed(simulation.linearity(simulation.output(trial))))
+                gains = _gains_db(old_range.worst, range_of(trial).worst)
                 if min(gains) >= 0 and max(gains) >= _WORTH_DB:
                     model = trial
                     break
     earlier = like.record.prediction
     if model is like:
         noted = _noted(noted, "Kept the old weights, since this capture gives no clearly better ones.")
-        if earlier and not wanted and max(_gains_db(claimed(old), claimed(earlier.after))) > _STALE_DB:
+        promised = earlier.after.or_worse(simulation.resolution or earlier.after) if earlier and not wanted else None
+        if promised and max(_gains_db(old, promised)) > _STALE_DB:
             noted = _noted(noted, "The amplifier has changed in a way that this structure cannot follow. Train anew.")
 
     bare_power = abs(like.target_gain * like.rated_rms) ** 2 * 10 ** (earlier.backoff_db / 10 if earlier else 0)
     done = with_record(model, noted, options, simulation, signal, bare_power, error)
-    assert done.record.prediction
+    prediction = done.record.prediction
+    assert prediction
     weights, kept = first.fixed_point.network.weights, done.excerpt
     record = replace(
         done.record,
-        prediction=replace(done.record.prediction, old_weights=old),
+        prediction=replace(prediction, old_weights=old, ranges=prediction.ranges | {"old_weights": old_range}),
         data_sha256=capture.digest,
         curve=like.record.curve,
         is_equalised=like.record.is_equalised,

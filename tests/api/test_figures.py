@@ -48,15 +48,27 @@ def test_the_printed_leakage_is_that_of_the_captured_waveform(x):
     model = dpdgen.train(capture(x, saleh(x), snr_db=65, **CHANNEL), **SMALL)
     true_db = true_leakage_db(model, wanted=x)
     assert model.record.prediction.after.aclr_db == pytest.approx(true_db, abs=3) and true_db < -50
-    assert true_db - 2 < model.summary()["simulated"]["with"]["aclr_db"] < true_db + 5
+    said = model.summary()["simulated"]
+    best_db, worst_db = said["aclr_range_db"]
+    assert true_db - 2 < said["with"]["aclr_db"] == worst_db < true_db + 5 and best_db <= min(worst_db, true_db + 2)
+    assert said["evm_range_db"][0] <= said["evm_range_db"][1] == said["with"]["evm_db"]
     assert model.clamp * model.lsb == pytest.approx(abs(x).max(), rel=1e-3)
     assert model.rated_rms == pytest.approx(x.std(), rel=0.01)
+
+
+def test_a_noisy_capture_gives_a_wide_range_and_says_how_to_narrow_it(tmp_path):
+    dpdgen.train(capture(X, saleh(X), snr_db=35, **CHANNEL), tmp_path / "m.dpd", **SMALL)
+    model = dpdgen.load(tmp_path / "m.dpd")
+    (best_db, worst_db), printed = model.summary()["simulated"]["aclr_range_db"], "".join(text.model_lines(model))
+    assert best_db - 2 < true_leakage_db(model) < worst_db + 1.5
+    assert f"with: {worst_db:.1f} dBc, in a range from {best_db:.1f} to {worst_db:.1f}" in printed
+    assert worst_db - best_db > 4 and "second capture" in printed
 
 
 def test_a_record_too_short_for_its_guard_band_gets_no_aclr(tmp_path):
     x = traffic(5, 2400)
     model = dpdgen.train(capture(x, saleh(x), snr_db=65, **CHANNEL), **SMALL)
-    assert model.summary()["simulated"]["with"]["aclr_db"] is None
+    assert model.summary()["simulated"]["with"]["aclr_db"] is model.summary()["simulated"]["aclr_range_db"] is None
     assert "too short" in "".join(text.model_lines(model))
     assert "too short" in (dpdgen.generate(model, tmp_path / "design").folder / "report.html").read_text()
 

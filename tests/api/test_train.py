@@ -68,6 +68,8 @@ def test_a_users_function_stands_in_for_the_fitted_amplifier(learning):
     model = dpdgen.train(capture("mild"), amplifier=amplifier, learning=learning, max_flops=80, memory=16)
     before, after = aclr_without_and_with(model, amplifier)
     assert after < before - 15 and model.record.prediction.forward_nmse_db is None
+    assert model.record.prediction.range().best == model.record.prediction.range().worst
+    assert model.summary()["simulated"]["advice"] is None
     with pytest.raises(dpdgen.InputError, match="one finite complex sample for each input"):
         dpdgen.train(capture("mild"), amplifier=lambda pa_in: pa_in[1:], learning=learning)
 

@@ -62,7 +62,8 @@ def test_the_page_renders_in_chromium_with_names_that_hold_markup(tmp_path):
         assert not ElementTree.fromstring(base64.b64decode(link.split(",")[1])).findall(".//{*}script")
     shown = [
         "-30.4 dBc",
-        "≤ -52.0 dBc",
+        "-57.0 to -52.0 dBc",
+        "A second capture",
         "10.00%",
         "1.00%",
         "-40.8 dB",
