@@ -1,8 +1,10 @@
 """The two ways dpdgen refuses. Each message names the cause and the remedy."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class DpdgenError(Exception):
@@ -19,6 +21,14 @@ class CheckError(DpdgenError):
     """A check failed, or a budget or target cannot be met."""
 
     exit_status = 1
+
+
+def is_file(path: Path) -> bool:
+    """`Path.is_file` takes a path that the system refuses for a missing one. This raises the refusal."""
+    try:
+        return stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError, NotADirectoryError:
+        return False
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from dpdgen.errors import InputError, path_errors
+from dpdgen.errors import InputError, is_file, path_errors
 from dpdgen.stopping import ENDING, ending_with
 
 type FolderKind = Literal["design", "search", "bench"]
@@ -46,7 +46,7 @@ _STORED: TypeAdapter[_Listing | dict[str, str]] = TypeAdapter(_Listing | dict[st
 
 
 def _read_listing(path: Path) -> _Listing | None:
-    if not path.is_file():
+    if not is_file(path):
         return None
     try:
         found = _STORED.validate_json(path.read_bytes())
@@ -125,7 +125,7 @@ def check_file(path: Path, kind: str, is_ours: Callable[[Path], bool] | None = N
             result = _read_listing(folder / LISTING) if os.access(folder / LISTING, os.R_OK) else None
             if result and path.relative_to(folder).as_posix() in result.files:
                 raise InputError(f"{path} is part of the {result.kind} in {folder}. Choose another name.")
-        if path.is_file():
+        if is_file(path):
             listing = None if is_ours else _read_listing(path.with_name(_BESIDE.format(path.name)))
             is_listed = listing and listing.kind == kind and _digest(path.read_bytes()) in listing.files.values()
             if is_listed or path.stat().st_size == 0 or (is_ours and is_ours(path)):

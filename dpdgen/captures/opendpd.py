@@ -10,7 +10,7 @@ from dpdgen.captures.capture import Split
 from dpdgen.captures.formats.raw import Extent
 from dpdgen.captures.reading import Recording, read_pair, read_waveform, reading
 from dpdgen.captures.writing import csv_file
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, is_file
 from dpdgen.signals.channel import Channel
 
 _SPLITS = ("train", "val", "test")
@@ -41,7 +41,7 @@ class _Spec(BaseModel, allow_inf_nan=False):
 def _read_spec(path: Path) -> _Spec:
     with reading(path):
         try:
-            spec = _Spec.model_validate(json.loads(Extent.whole(path).description()) if path.is_file() else {})
+            spec = _Spec.model_validate(json.loads(Extent.whole(path).description()) if is_file(path) else {})
         except ValidationError as error:
             first = error.errors()[0]
             entry = ".".join(map(str, first["loc"])) or "its top level"

@@ -17,7 +17,7 @@ from dpdgen.captures.formats import raw
 from dpdgen.captures.formats.contents import RATE_NAMES, Contents, as_complex, rate_from
 from dpdgen.captures.formats.names import iq_pairs, role
 from dpdgen.captures.options import File
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, is_file
 
 Parts = tuple[str, ...]  # the column that is a signal, or its I and Q columns
 
@@ -122,7 +122,7 @@ def split_spec(spec: str) -> tuple[Path, str]:
 
 
 def _contents(path: Path, choice: str) -> Contents:
-    if not path.is_file():
+    if not is_file(path):
         raise InputError(f"{'it is not a file' if path.exists() else 'there is no such file'}. Check the path.")
     if path.stat().st_size == 0:
         raise InputError("it is empty. Copy or export it again.")

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, is_file
 from dpdgen.features.feature import Factor, Feature
 from dpdgen.files import check_file, write_file
 from dpdgen.fixed.engine import lowered, with_graphs
@@ -234,7 +234,7 @@ def _members(path: Path) -> dict[str, bytes]:
 
 def load_model(path: Path | str) -> Predistorter:
     path = Path(path)
-    if not path.is_file():
+    if not is_file(path):
         raise InputError(f"There is no model file {path}. Make one with `dpdgen train`.")
     try:
         members = _members(path)

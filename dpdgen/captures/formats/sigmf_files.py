@@ -14,7 +14,7 @@ from sigmf.hashing import calculate_sha512
 from dpdgen.arrays import Complex
 from dpdgen.captures.formats.contents import RATE, Contents
 from dpdgen.captures.formats.raw import Extent, encoding, only_member, tar_members
-from dpdgen.errors import InputError
+from dpdgen.errors import InputError, is_file
 
 META, DATA = sigmf.SIGMF_METADATA_EXT, sigmf.SIGMF_DATASET_EXT
 
@@ -24,7 +24,7 @@ def read_sigmf(path: Path) -> Contents:
     stem = only_member(members, META).removesuffix(META) if members else path.stem
 
     def find(name: str) -> Extent:
-        if not (name in members if members else path.with_name(name).is_file()):
+        if not (name in members if members else is_file(path.with_name(name))):
             raise InputError(f"{name} is missing. A SigMF recording needs both of its files in one folder.")
         return members.get(name) or Extent.whole(path.with_name(name))
 
