@@ -25,22 +25,6 @@ def delayed(signal: NDArray[Any], samples: int) -> NDArray[Any]:
     return result
 
 
-class Past:
-    """The last values of one signal of a stream that comes in blocks. They are zeros before its start."""
-
-    def __init__(self) -> None:
-        self._values: NDArray[Any] | None = None
-
-    def last(self, samples: int, like: NDArray[Any]) -> NDArray[Any]:
-        return np.zeros(samples, like.dtype) if self._values is None else self._values
-
-    def delay(self, block: NDArray[Any], samples: int) -> NDArray[Any]:
-        """Takes in the next block, and returns it `samples` late."""
-        joined = np.concatenate([self.last(samples, block), block])
-        self._values = joined[len(block) :].copy()
-        return joined[: len(block)]
-
-
 def around_peak(signal: Complex, samples: int) -> slice:
     """That many samples, or all there are, with the highest peak as near their middle as the ends allow."""
     start = max(min(int(np.abs(signal).argmax()) - samples // 2, len(signal) - samples), 0)

@@ -40,6 +40,14 @@ NETWORKS = {
         {(Head("tap"), _ENVELOPE): 0.1, (Head("tap"), _CUBE): -0.2, (Head("tap", 1, True), _CUBE): 0.15},
         tabulated=True,
     ),
+    "slow": Network(
+        {
+            (_TANH, (Factor("slow", -1, 1, 4, 4),)): 1.4,
+            (Head("tap"), _TANH): 0.1,
+            (Head("tap", imaginary=True), (Factor("slow", 0, 2, 1, 7), Factor("env", 2))): 0.4,
+            (Head("tap", 1), (Factor("slow", 0, 2, 20, 20),)): -0.2,
+        }
+    ),
 }
 
 

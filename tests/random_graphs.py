@@ -6,6 +6,7 @@ from dpdgen.models import graph as g
 
 
 def random_graph(seed, size=40, parameters=False):
+    """Two seeds in three give followers, and the others a finite memory."""
     rng = np.random.default_rng(seed)
     builder = g.GraphBuilder()
     pool = list(builder.inputs)
@@ -40,6 +41,10 @@ def random_graph(seed, size=40, parameters=False):
         weight = g.Parameter(integer(-512, 511), -512, 511) if parameters else g.Constant(integer(-512, 511))
         return add(g.Multiply(), add(weight), pick(20))
 
+    def follow():
+        shifts = sorted(integer(0, rng.choice([3, 8, 30])) for _ in range(2))
+        return add(g.Follow(shifts[integer(0, 1)], shifts[1]), pick())
+
     makers = [
         dot,
         dot,
@@ -52,6 +57,7 @@ def random_graph(seed, size=40, parameters=False):
         lambda: add(g.ShiftLeft(), pick(30), add(g.LowBits(integer(1, 4)), pick())),
         lambda: add(g.Select(), pick(), pick(), pick()),
         lambda: add(g.BitLength(), add(g.LowBits(integer(1, 34)), pick())),
+        *[follow, follow] * (seed % 3 != 1),
     ]
     for count in range(size):
         builder.stage = f"block{count * 3 // size}"
@@ -81,6 +87,12 @@ def awkward_graph():
     huge = add(g.Dot((1 << 44, 3), 1 << 60), 0, wide, name="in")
     terms = [
         held,
+        add(g.Delay(40), add(g.Follow(1, 2), add(g.Follow(0, 0), 1))),
+        add(g.Follow(2, 2), add(g.Constant(-77))),
+        add(g.Follow(0, 30), add(g.LowBits(1), 0)),
+        add(g.Follow(1, 30), wide),
+        add(g.Follow(0, 3), add(g.Dot((1 << 16,)), 0)),
+        add(g.ShiftRight(40, False), add(g.Follow(3, 4), huge)),
         add(g.ShiftRight(31, True), step),
         add(g.ShiftRight(40, False), 0),
         add(g.ShiftRight(16, True), add(g.Dot((1 << 16,), 65535), 0)),

@@ -16,7 +16,12 @@ def random_network(seed, activations=("relu", "tanh", "sigmoid"), bases=("tap", 
         return items[rng.integers(len(items))]
 
     def factor():
-        kind, delay = pick(("re", "im", "env", "env", "phase_re", "phase_im", "i", "q")), pick((-2, -1, 1, 2, 5))
+        kind, delay = (
+            pick(("re", "im", "env", "env", "slow", "phase_re", "phase_im", "i", "q")),
+            pick((-2, -1, 1, 2, 5)),
+        )
+        if kind == "slow":
+            return Factor(kind, pick((0, delay)), pick((1, 2)), *pick(((0, 0), (3, 3), (0, 5), (2, 20), (9, 9))))
         if kind.startswith("phase"):
             return Factor(kind, 0, pick((1, 2)))
         return Factor(kind, pick((0, delay)), pick((1, 2, 3, 4))) if kind == "env" else Factor(kind, delay)

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +13,12 @@ from dpdgen.captures.alignment import is_same_rate
 from dpdgen.captures.reading import Recording, read_waveform, split_spec
 from dpdgen.captures.writing import check_waveform_path, waveform_files, write_waveform
 from dpdgen.errors import InputError, path_errors
-from dpdgen.features.dictionary import MAX_MEMORY
 from dpdgen.files import refuse_overwriting
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.options import takes
 from dpdgen.progress import step
-from dpdgen.signals.simulated import looped
 
 _QUIET_DB = -40.0  # of the peak; rounding to 16 bits is then only about 50 dB below the signal
 
@@ -32,7 +29,8 @@ def predistort(
 ) -> Complex:
     """The PA input for a wanted waveform: of the same length, aligned with it, and in the same units.
 
-    Silence surrounds the waveform, unless it is a `loop`, whose end leads into its start.
+    Silence surrounds the waveform, unless it is a `loop`, whose end leads into its start, and in which any slow
+    envelopes have settled.
     """
     if engine not in ("fixed", "float"):
         raise InputError(f"`engine` must be fixed or float, not {engine!r}.")
@@ -40,9 +38,8 @@ def predistort(
     if wanted.ndim != 1 or not np.issubdtype(wanted.dtype, np.number) or not np.isfinite(wanted).all():
         raise InputError(f"The waveform must be one vector of finite complex samples; its shape is {wanted.shape}.")
     model = loaded(model)
-    run = partial(evaluate_fixed if engine == "fixed" else evaluate, model)
     with step(f"Predistorting {len(wanted):,} samples"):
-        return looped(run, wanted, MAX_MEMORY) if loop and len(wanted) else run(wanted)
+        return evaluate_fixed(model, wanted, loop=loop) if engine == "fixed" else evaluate(model, wanted, loop)
 
 
 @dataclass(frozen=True)

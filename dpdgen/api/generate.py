@@ -9,11 +9,12 @@ from dpdgen.api.load import loaded
 from dpdgen.backends.c import emit_c
 from dpdgen.backends.hardware import Hardware
 from dpdgen.backends.hls import emit_hls
-from dpdgen.backends.manifest import FORMAT_VERSION, MANIFEST, MODEL, Manifest
+from dpdgen.backends.manifest import FORMAT_VERSION, MANIFEST, MODEL, Manifest, SlowEnvelope
 from dpdgen.backends.onnx_fixed import emit_onnx_fixed
 from dpdgen.backends.onnx_float import emit_onnx_float
 from dpdgen.backends.verilog.emit import emit_verilog
 from dpdgen.errors import CheckError
+from dpdgen.features.slow import time_constant
 from dpdgen.files import holding, replace_folder
 from dpdgen.fixed.engine import graph_of, lowered
 from dpdgen.modelfile.file import model_bytes
@@ -76,6 +77,14 @@ def _notes(model: Predistorter, hardware: Hardware) -> tuple[str, ...]:
     )
 
 
+def _slow_envelopes(model: Predistorter) -> list[SlowEnvelope]:
+    rate = model.channel.sample_rate_hz
+    return [
+        SlowEnvelope(power=slow.power, rise_s=time_constant(slow.rise, rate), fall_s=time_constant(slow.fall, rate))
+        for slow in model.network.slow_envelopes
+    ]
+
+
 @takes(arguments.Generate)
 def generate(given: arguments.Generate) -> Design:
     """Write a model's ONNX, C, HLS, Verilog and report into a design folder, in one step.
@@ -100,6 +109,7 @@ def generate(given: arguments.Generate) -> Design:
             rated_rms=model.rated_rms,
             lookahead=model.lookahead,
             memory=graph.memory,
+            slow_envelopes=_slow_envelopes(model),
             latency_cycles=rtl.latency_cycles,
             design_id=graph.design_id,
             estimate={key: count for key, count in vars(resources).items() if key != "by_stage"},

@@ -79,7 +79,8 @@ def weights(given: arguments.Weights) -> Weights:
     image = WeightsImage(design_id=new.design_id, values=new.image)
     image.check(old, manifest.design_id if manifest else old.design_id, design)
     _check_refit(refit, original, design)
-    before, after = (evaluate_fixed(each, original.excerpt.pa_in, reloadable=True) for each in (original, refit))
+    loop = bool(old.followers)  # the excerpt is too short to charge them
+    before, after = (evaluate_fixed(m, original.excerpt.pa_in, reloadable=True, loop=loop) for m in (original, refit))
     if out is not None:
         header = Path(out).suffix == ".h"
         text = render("c/image.h.j2", name=hardware.name, image=image) if header else image.model_dump_json() + "\n"

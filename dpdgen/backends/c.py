@@ -33,6 +33,8 @@ def work_bits(signal: Signal) -> int:
             reach = 1 << signal.args[1].node.high
         case g.Saturate(low, high):
             reach = max(-low, high)
+        case g.Follow():
+            reach = signal.node.high - signal.node.low
         case _:
             reach = 0
     wide = reach >= 1 << 31 or any(storage_bits(s) == 64 for s in (signal, *signal.args))
@@ -79,7 +81,7 @@ def emit_c(graph: g.Graph, name: str = "dpd", notes: tuple[str, ...] = ()) -> di
         loop.loads = [signal for signal in needed if signal not in inside]
     results = list(dict.fromkeys([*listing.outputs, *([listing.limited] if listing.limited else [])]))
     read = [*results, *(signal for loop in loops for signal in loop.loads)]
-    buffered = {*listing.signals[:2], *(s.source for s in read if not isinstance(s.node.op, _FREE))}
+    buffered = {*listing.signals[:2], *listing.followers, *(s.source for s in read if not isinstance(s.node.op, _FREE))}
     for loop in loops:
         loop.stores = [signal for signal in loop.computed if signal in buffered]
     values = {
@@ -93,6 +95,8 @@ def emit_c(graph: g.Graph, name: str = "dpd", notes: tuple[str, ...] = ()) -> di
         "buffers": [signal for signal in listing.signals if signal in buffered],
         "offset": lambda signal: listing.history.get(signal.source, 0) - signal.age,
         "bit_length_widths": sorted({work_bits(s) for s in computed if isinstance(s.node.op, g.BitLength)}),
+        "follow_widths": sorted(set(map(work_bits, listing.followers))),
+        "span": g.FOLLOW_SPAN,
         "storage_bits": storage_bits,
         "work_bits": work_bits,
         "is_narrow": lambda signal: storage_bits(signal) < 64,

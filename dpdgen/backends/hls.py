@@ -29,6 +29,7 @@ def emit_hls(
         "hardware": hardware,
         "beat_bits": 32 * hardware.lanes,
         "listing": listing,
+        "span": g.FOLLOW_SPAN,
         "history": {signal: length for signal, length in listing.history.items() if signal in live},
         "stages": [(stage, list(group)) for stage, group in groupby(signals, lambda s: s.node.stage)],
     }

@@ -16,8 +16,17 @@ class _Versioned(BaseModel):
     format_version: int
 
 
+class SlowEnvelope(BaseModel):
+    """|x|^power, smoothed with these time constants in seconds."""
+
+    power: int
+    rise_s: float
+    fall_s: float
+
+
 class Manifest(_Versioned):
-    """`lsb` is in capture units and `limit` in steps. An output depends on `memory` earlier inputs.
+    """`lsb` is in capture units and `limit` in steps. An output depends on `memory` earlier inputs, and
+    through any `slow_envelopes` on all before them.
 
     `rated_rms` is the RMS of the wanted signal, in capture units, at which the model's figures hold.
     `estimate` and `estimate_by_stage` count lut, ff, dsp and bram.
@@ -31,6 +40,7 @@ class Manifest(_Versioned):
     rated_rms: float | None = None
     lookahead: int
     memory: int = Field(ge=0)
+    slow_envelopes: list[SlowEnvelope] = []
     latency_cycles: int
     design_id: int = Field(ge=0, lt=1 << 32)
     estimate: dict[str, int]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpdgen.backends.onnx_builder import OnnxBuilder, element_type
+from dpdgen.backends.onnx_builder import OnnxBuilder
 from dpdgen.models import flow as f
 
 
@@ -21,7 +21,9 @@ def _layers(flow: f.Flow) -> dict[int, tuple[int, ...]]:
 class _Exporter:
     def __init__(self, flow: f.Flow, scale: float) -> None:
         self.flow, self.layers = flow, _layers(flow)
-        self.onnx = OnnxBuilder(np.float32)
+        # In single precision, a slow envelope would stall at large shifts.
+        has_state = any(isinstance(step.op, f.Follow) for step in flow.steps)
+        self.onnx = OnnxBuilder(np.float32, np.float64 if has_state else None)
         self.input = self.onnx.add("Mul", "iq", self.onnx.constant(1 / scale))
         self.values: dict[int, str] = {}
         self.matrices: dict[tuple[tuple[int, ...], str], str] = {}
@@ -67,9 +69,15 @@ class _Exporter:
                 add("Gather", self.input, self.onnx.indices(channel), axis=1)
             case f.Delay(samples):
                 self.onnx.delay(args[0], samples)
+            case f.Follow(rise, fall):
+                shares = [constant(2.0**-shift, np.float64) for shift in sorted({rise, fall})]
+                self.onnx.follow(args[0], lambda distance: add("Max", *(add("Mul", distance, s) for s in shares)))
             case f.Sum(weights=weights) if not args:
                 self.onnx.stream(constant(sum(weights)))
             case f.Sum(weights=weights):
+                args = [
+                    a if abs(w) == 1 else add("Mul", a, constant(abs(w))) for w, a in zip(weights, args, strict=True)
+                ]
                 total = add("Identity" if weights[0] > 0 else "Neg", args[0])
                 for sign, arg in zip(weights[1:], args[1:], strict=True):
                     total = add("Add" if sign > 0 else "Sub", total, arg)
@@ -80,7 +88,7 @@ class _Exporter:
             case f.Lookup(values=values):
                 place = add("Mul", add("Clip", args[0], constant(0), constant(1)), constant(len(values) - 1))
                 floor = add("Floor", place)
-                segment = add("Cast", floor, to=element_type(np.int64))
+                segment = self.onnx.cast(floor, np.int64)
                 slope = add("Gather", constant(np.diff(values, append=values[-1])), segment)
                 add(
                     "Add",

@@ -74,8 +74,9 @@ class Listing:
         self.outputs = [self.signals[index] for index in graph.outputs]
         self.limited = None if graph.limited is None else self.signals[graph.limited]
         self.parameters = [self.signals[index] for index in graph.parameters]
+        self.followers = [self.signals[index] for index in graph.followers]
         # The length of the delay line behind each signal that has one.
-        self.history: dict[Signal, int] = {}
+        self.history = dict.fromkeys(self.followers, g.FOLLOW_SPAN)
         for signal in self.signals:
             if signal.age:
                 self.history[signal.source] = max(signal.age, self.history.get(signal.source, 0))

@@ -60,8 +60,9 @@ class FeatureSource:
         if factor.kind == "env":
             return np.asarray(delayed(self.envelope, factor.delay) ** factor.power)
         if factor.kind == "slow":
-            (level,) = slow_envelopes(self.envelope, factor.power, [(factor.rise, factor.fall)])
-            return delayed(level, factor.delay)
+            padded = np.pad(self.envelope, (0, max(-factor.delay, 0)))  # it outlasts the signal's end
+            (level,) = slow_envelopes(padded, factor.power, [(factor.rise, factor.fall)])
+            return delayed(level, factor.delay)[: len(self.envelope)]
         if factor.kind in ("re", "im"):
             # Exactly real at delay 0, where the product would leave rounding noise in the imaginary part.
             value = delayed(self.signal, factor.delay) * self.rotation if factor.delay else self.envelope

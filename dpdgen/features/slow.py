@@ -18,6 +18,7 @@ from dpdgen.arrays import Real
 
 SPAN = 16  # samples in a mean and in the loop, which gives the loop two clock cycles at eight lanes
 MAX_SHIFT = 20  # 17 ms at 1 GS/s
+_NEWTON_STEPS = 50  # a safety net; it ends as soon as no sample changes between rising and falling, in about ten
 
 type Shifts = tuple[int, int]
 """A rise and a fall, with 0 <= rise <= fall <= `MAX_SHIFT`."""
@@ -62,6 +63,22 @@ def follow(means: Real, shifts: Sequence[Shifts], state: Real | float = 0.0) -> 
             level = row
         result[uneven] = levels.reshape(len(rows), len(uneven), SPAN).swapaxes(0, 1)
     return result.reshape(len(result), rows.size)[:, : len(means)]
+
+
+def settled(means: Real, shifts: Shifts) -> Real:
+    """The `state` that comes back after `means`, which is one period of a loop and at least 16 samples long.
+
+    The state at the end is a convex, piecewise linear function of that at the start, so Newton's method finds it.
+    """
+    state, origins = np.zeros(SPAN), (len(means) + np.arange(SPAN)) % SPAN
+    for _ in range(_NEWTON_STEPS):
+        levels = np.concatenate([state, follow(means, [shifts], state)[0]])
+        slopes = (1 - in_rows(2.0 ** -np.where(means > levels[:-SPAN], *shifts))).prod(axis=0)
+        step = np.linalg.solve(np.eye(SPAN) - np.diag(slopes)[origins], levels[-SPAN:] - state)
+        state += step
+        if np.abs(step).max() <= 1e-9 * np.abs(state).max():
+            break
+    return state
 
 
 def slow_envelopes(envelope: Real, power: int, shifts: Sequence[Shifts], state: Real | float = 0.0) -> Real:

@@ -82,7 +82,7 @@ def from_samples(samples: Integers) -> Complex:
     return (samples / FULL_SCALE).view(complex).ravel()
 
 
-def evaluate_fixed(model: Predistorter, wanted: Complex, reloadable: bool = False) -> Complex:
+def evaluate_fixed(model: Predistorter, wanted: Complex, reloadable: bool = False, loop: bool = False) -> Complex:
     """As `evaluate`, bit for bit as the generated code computes it."""
     graph = graph_of(model, reloadable)
-    return aligned(model, wanted, lambda signal: from_samples(interpret(graph, to_samples(signal))))
+    return aligned(model, wanted, lambda signal: from_samples(interpret(graph, to_samples(signal), loop)), loop)

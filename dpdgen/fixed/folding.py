@@ -18,7 +18,7 @@ def without_registers(graph: g.Graph) -> g.Graph:
     for index, node in enumerate(graph.nodes[2:], 2):
         op, args = node.op, [moved[arg] for arg in node.args]
         indices = {source for arg in node.args if arg in known for source in known[arg][0]}
-        if len(indices) <= 1 and all(arg in known for arg in node.args) and not isinstance(op, g.Delay):
+        if len(indices) <= 1 and all(arg in known for arg in node.args) and not isinstance(op, g.WITH_MEMORY):
             known[index] = indices, evaluate_node(op, [known[arg][1] for arg in node.args], places)
         elif 0 <= node.low < node.high < _MOST_ENTRIES:
             known[index] = {index}, places.clip(node.low, node.high)

@@ -86,7 +86,7 @@ def prove_limit(graph: g.Graph, limit: int, register: int | None = None) -> None
     needed = {output.gain for output in outputs}
     for index, node in reversed(list(enumerate(graph.nodes))):
         if index in needed and index != power:
-            if isinstance(node.op, g.Input | g.Delay) or (isinstance(node.op, g.Parameter) and index != held):
+            if isinstance(node.op, g.Input | g.WITH_MEMORY) or (isinstance(node.op, g.Parameter) and index != held):
                 raise ValueError("its limiter's gain depends on more than the power of its output")
             needed.update(node.args)
     order = sorted(needed - {power})

@@ -19,7 +19,8 @@ SAMPLE_FRACTION = 15
 # The integer bits of these two are more than can occur, so that neither is saturated.
 SAMPLE_FORMAT = Format(8, SAMPLE_FRACTION)
 POWER_FORMAT = Format(6, 20)  # at the smallest radius this leaves 14 bits, which the limiter's gain needs
-_GIVEN = {f.Role.SAMPLE: SAMPLE_FORMAT, f.Role.OUTPUT_POWER: POWER_FORMAT}
+_WHOLE_FORMAT = Format(62, 62)  # more than any node has
+_GIVEN = {f.Role.SAMPLE: SAMPLE_FORMAT, f.Role.OUTPUT_POWER: POWER_FORMAT, f.Role.EXACT: _WHOLE_FORMAT}
 _WORTH_SATURATING = 4  # a saturation costs about as much as two more bits in the nodes after it
 
 
@@ -43,7 +44,7 @@ def rounded_steps(flow: f.Flow) -> list[int]:
     return [
         index
         for index, step in enumerate(flow.steps)
-        if isinstance(step.op, f.Sum | f.Product | f.Lookup | f.Root | f.OverRoot | f.Activate)
+        if isinstance(step.op, f.Sum | f.Product | f.Lookup | f.Root | f.OverRoot | f.Activate | f.Follow)
         and step.op != f.Activate("relu")
         and index not in exact
         and step.role not in _GIVEN
@@ -120,6 +121,12 @@ class _Lowering:
             return path.product(a, b, step.name)
         return self.fitted(index, path.product(a, b, f"{step.name}_exact"))
 
+    def follow(self, index: int, step: f.Step, op: f.Follow, arg: int) -> int:
+        """The shift drops up to `fall` bits of the distance. That many more keep the dead band in the guard bits."""
+        fraction = self.formats[index].fraction + op.fall + GUARD_BITS
+        target = self.path.total([(1, arg)], f"{step.name}_target", fraction=fraction)
+        return self.fitted(index, self.path.keep(g.Follow(op.rise, op.fall), target, f"{step.name}_level"))
+
     def activation(self, index: int, step: f.Step, op: f.Activate, arg: int) -> int:
         if op.function == "relu":
             return self.path.saturated(arg, 0, max(self.path.nodes[arg].high, 0), step.name)
@@ -190,6 +197,8 @@ class _Lowering:
                 return self.path.inputs[channel]
             case f.Delay(samples):
                 return self.path.keep(g.Delay(samples), args[0], step.name)
+            case f.Follow() as follow:
+                return self.follow(index, step, follow, *args)
             case f.Sum() as total:
                 return self.sum(index, step, total, args)
             case f.Product():

@@ -1,6 +1,8 @@
 """A format for each signal, such that all add about the same noise to the output."""
 
 import math
+from dataclasses import replace
+from itertools import count, zip_longest
 
 import numpy as np
 
@@ -35,6 +37,34 @@ def _noise_gains(flow: f.Flow, signal: Complex, steps: list[int]) -> Real:
     return np.asarray(np.array(gains) * 4.0**_PROBE_BITS / np.mean(np.abs(signal) ** 2))
 
 
+def _without_smoothing(flow: f.Flow) -> f.Flow:
+    """The flow with the plain envelope in place of each slow one.
+
+    A short probe would leave the real ones empty. They would also average its noise away, and no steady rounding error.
+    """
+    steps, delays = list(flow.steps), count(1)
+    for index, step in enumerate(steps):
+        if isinstance(step.op, f.Follow):  # each with its own delay, or the noise in a difference of two would cancel
+            steps[index] = step._replace(op=f.Delay(next(delays)))
+        elif isinstance(step.op, f.Delay) and step.stage == "slow":
+            steps[index] = step._replace(op=f.Delay(0))
+    return replace(flow, steps=tuple(steps))
+
+
+def _slow_bounds(flow: f.Flow, peaks: Real) -> dict[int, float]:
+    """A bound for each step that reads a slow envelope. No signal shows all the states that these can be in."""
+    bounds: dict[int, float] = {}
+    for index, step in enumerate(flow.steps):
+        if step.stage == "slow" or not bounds.keys().isdisjoint(step.args):
+            sizes = [bounds.get(arg, peaks[arg]) for arg in step.args]
+            if isinstance(step.op, f.Sum):
+                bound = sum(abs(weight) * size for weight, size in zip_longest(step.op.weights, sizes, fillvalue=1.0))
+            else:
+                bound = 1.0 if isinstance(step.op, f.Activate) and step.op.function != "relu" else math.prod(sizes)
+            bounds[index] = step.peak or bound
+    return bounds
+
+
 class WordLengths:
     """Measures a flow on a signal once, and then gives formats for any noise budget.
 
@@ -43,11 +73,13 @@ class WordLengths:
 
     def __init__(self, flow: f.Flow, signal: Complex, quiet: bool) -> None:
         self.flow, self.steps = flow, rounded_steps(flow)
+        flow = _without_smoothing(flow)
         start = max(int(np.abs(signal).argmax()) - _PROBE_SAMPLES // 2, 0)
         probe = signal[start : start + _PROBE_SAMPLES].astype(complex)
         self.peaks: Real = np.zeros(len(flow.steps))
         for block in np.array_split(signal, math.ceil(len(signal) / _BLOCK)):
             self.peaks = np.maximum(self.peaks, np.array([np.abs(values).max() for values in trace(flow, block)]))
+        self.slow_bounds = _slow_bounds(flow, self.peaks)
         gains = _noise_gains(flow, probe, self.steps)
         # A neuron that sleeps all through the probe may wake on other samples, so it gets a typical word.
         self.gains = np.where(gains > 0, gains, np.median(gains))
@@ -61,7 +93,7 @@ class WordLengths:
         formats: dict[int, Format] = {}
         for index, demand in zip(self.steps, demands, strict=True):
             step = steps[index]
-            bound = step.peak or _HEADROOM * max(self.peaks[index], 2.0**-20)
+            bound = step.peak or _HEADROOM * max(self.slow_bounds.get(index, self.peaks[index]), 2.0**-20)
             integer = math.ceil(math.log2(bound))
             fraction = max(math.ceil(math.log2(max(demand, 1e-30)) / 2), _MIN_WIDTH - integer)
             if step.role is f.Role.INPUT_POWER:

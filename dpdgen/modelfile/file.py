@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from dpdgen.errors import InputError, is_file
 from dpdgen.features.feature import Factor, Feature
+from dpdgen.features.slow import MAX_SHIFT
 from dpdgen.files import check_file, write_file
 from dpdgen.fixed.engine import lowered, with_graphs
 from dpdgen.modelfile.format1.lowering import Lowering
@@ -26,7 +27,8 @@ from dpdgen.models.registers import Format, Registers
 from dpdgen.signals.channel import Channel
 
 FORMAT = "dpdgen model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_WITHOUT_SLOW_ENVELOPES = 2  # they are all that format 3 adds, so other models stay readable where format 2 is
 # These are far above any model that fits an FPGA. They keep a damaged file from using up time or memory.
 MAX_LINKS = 100_000
 MAX_DELAY = 4096
@@ -106,8 +108,9 @@ def model_bytes(model: Predistorter) -> bytes:
     ]
     labels = _labels(graphs.fixed), _labels(graphs.reloadable)
     nodes = _Nodes(*labels, graphs.reloadable.limited, registers.clamp, registers.limit)
+    version = FORMAT_VERSION if model.network.slow_envelopes else _WITHOUT_SLOW_ENVELOPES
     document = _Document(
-        FORMAT, FORMAT_VERSION, model.kind, model.lsb, model.clamp, model.limit,
+        FORMAT, version, model.kind, model.lsb, model.clamp, model.limit,
         (model.target_gain.real, model.target_gain.imag), model.channel,
         model.network.residual, model.network.tabulated, links, model.record, model.capture_peak, nodes,
     )  # fmt: skip
@@ -148,6 +151,8 @@ def _check_link(link: Link) -> None:
     if (
         len(factors) > 2
         or any(factor.power < 1 for factor in factors)
+        or any(factor.kind == "slow" and factor.power > 2 for factor in factors)
+        or any(not 0 <= factor.rise <= factor.fall <= MAX_SHIFT * (factor.kind == "slow") for factor in factors)
         or any(abs(tap.delay) > MAX_DELAY or not 0 <= tap.power <= MAX_POWER for tap in taps)
         or any(neuron.layer < 1 or neuron.index < 0 for neuron in neurons)
         or (len(neurons) == 2 and neurons[0].layer <= neurons[1].layer)

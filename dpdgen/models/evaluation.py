@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dpdgen.arrays import Complex, Past, Real
+from dpdgen.arrays import Complex, Real
 from dpdgen.features.slow import SPAN, follow
 from dpdgen.models import flow as f
 from dpdgen.models.network import Activation
 from dpdgen.models.predistorter import Predistorter
-
-_BLOCK = 8192  # keeps the signals in cache, and memory independent of the stream's length
+from dpdgen.models.streaming import Past, State, Streamer
 
 
 def activate(activation: Activation, drive: Real) -> Real:
@@ -54,7 +53,7 @@ def evaluate_step(op: f.Operation, args: Sequence[Real], signal: Complex, past: 
             return np.clip(args[0], -bound, bound)
 
 
-def trace(flow: f.Flow, signal: Complex, state: defaultdict[int, Past] | None = None) -> list[Real]:
+def trace(flow: f.Flow, signal: Complex, state: State | None = None) -> list[Real]:
     """Every step's values for a stream in which full scale is 1.0. `state` carries it from one block to the next."""
     state = defaultdict(Past) if state is None else state
     values: list[Real] = []
@@ -63,25 +62,22 @@ def trace(flow: f.Flow, signal: Complex, state: defaultdict[int, Past] | None = 
     return values
 
 
-def stream(flow: f.Flow, signal: Complex) -> Complex:
-    """The causal output stream, from zero history."""
-    output, state = np.empty(len(signal), complex), defaultdict[int, Past](Past)
-    for start in range(0, len(signal), _BLOCK):
-        values = trace(flow, signal[start : start + _BLOCK].astype(complex), state)
-        i, q = (values[part] for part in flow.outputs)
-        output[start : start + _BLOCK] = i + 1j * q
-    return output
+def stream(flow: f.Flow, signal: Complex, loop: bool = False) -> Complex:
+    """The causal output stream, from zero history, or in the steady state of a `loop`."""
+    followers = {i: (s.args[0], (s.op.rise, s.op.fall)) for i, s in enumerate(flow.steps) if isinstance(s.op, f.Follow)}
+    streamer = Streamer(lambda block, state: trace(flow, block.astype(complex), state), flow.outputs, followers, float)
+    return streamer.run(signal, loop).view(complex).ravel()
 
 
-def aligned(model: Predistorter, wanted: Complex, run: Callable[[Complex], Complex]) -> Complex:
-    """Run a causal stream at the model's scale, with its look-ahead padded and trimmed."""
-    padded = np.pad(np.asarray(wanted, complex), (0, model.lookahead))
+def aligned(model: Predistorter, wanted: Complex, run: Callable[[Complex], Complex], loop: bool = False) -> Complex:
+    """Run a causal stream at the model's scale, and take its look-ahead out."""
+    padded = np.pad(np.asarray(wanted, complex), (0, 0 if loop else model.lookahead))
     padded /= model.scale
-    output = run(padded)[model.lookahead :]
+    output = np.roll(run(padded), -model.lookahead) if loop else run(padded)[model.lookahead :]
     output *= model.scale
     return output
 
 
-def evaluate(model: Predistorter, wanted: Complex) -> Complex:
-    """The PA input for `wanted`, aligned with it. Both are in capture units."""
-    return aligned(model, wanted, lambda signal: stream(model.flow, signal))
+def evaluate(model: Predistorter, wanted: Complex, loop: bool = False) -> Complex:
+    """The PA input for `wanted`, aligned with it. Both are in capture units. A `loop` has been playing for ever."""
+    return aligned(model, wanted, lambda signal: stream(model.flow, signal, loop), loop)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 SAMPLE_MIN, SAMPLE_MAX = -32768, 32767
 MAGNITUDE_LIMIT = 1 << 62  # so that any two values add up within 64 bits
+FOLLOW_SPAN = 16
+_MOST_FOLLOW_SHIFT = 30  # which any C compiler can apply to 32 bits
 IDENTIFIER = re.compile("[a-z][a-z0-9_]*")
 
 
@@ -42,6 +44,18 @@ class Delay:
     """a[n - samples], and 0 before the stream's start."""
 
     samples: int
+
+
+@dataclass(frozen=True)
+class Follow:
+    """s[n] = s[n - 16] + floor((a[n] - s[n - 16]) / 2^k), and 0 before the stream's start.
+
+    k is `rise` if a[n] is above s[n - 16], and otherwise `fall`. Each step ends between s[n - 16] and a[n], so s never
+    leaves the range of a and 0.
+    """
+
+    rise: int
+    fall: int
 
 
 @dataclass(frozen=True)
@@ -109,6 +123,7 @@ type Operation = (
     | Constant
     | Parameter
     | Delay
+    | Follow
     | Dot
     | Multiply
     | ShiftRight
@@ -136,7 +151,9 @@ TAGS: dict[type[Operation], tuple[str, ...]] = {
     Table: ("Table", "values"),
     Select: ("Select",),
     BitLength: ("BitLength",),
+    Follow: ("Follow", "rise", "fall"),
 }
+WITH_MEMORY = Delay | Follow
 
 
 def _spelt(op: Operation) -> str:
@@ -181,7 +198,7 @@ class Node(NamedTuple):
 class Graph:
     """A causal stream from one 16-bit I/Q sample to another.
 
-    - A node's arguments are indices of earlier nodes, so there is no feedback.
+    - A node's arguments are indices of earlier nodes, so the only feedback is inside a `Follow`.
     - Nodes 0 and 1 are the inputs. Every other node contributes to an output.
     - Each value lies in its node's range for any input and any loadable parameters, so nothing wraps.
       No range, and no partial sum of a `Dot`, reaches 2^62. The two outputs fit 16 bits.
@@ -197,6 +214,11 @@ class Graph:
     def parameters(self) -> dict[int, Parameter]:
         """The loadable registers by node index, in register order."""
         return {i: node.op for i, node in enumerate(self.nodes) if isinstance(node.op, Parameter)}
+
+    @cached_property
+    def followers(self) -> dict[int, Follow]:
+        """By node index. With any, an output depends on the whole past."""
+        return {i: node.op for i, node in enumerate(self.nodes) if isinstance(node.op, Follow)}
 
     @property
     def image(self) -> tuple[int, ...]:
@@ -225,7 +247,7 @@ class Graph:
 
     @cached_property
     def memory(self) -> int:
-        """The oldest input that an output depends on, in samples."""
+        """The oldest input that an output depends on through delays alone, in samples."""
         reach: list[int] = []
         for node in self.nodes:
             own = node.op.samples if isinstance(node.op, Delay) else 0
@@ -242,6 +264,8 @@ def _range(op: Operation, args: Sequence[Node], same_args: bool) -> tuple[int, i
         case Parameter(value, low, high), [] if low <= value <= high:
             return low, high
         case Delay(samples), [a] if samples > 0:
+            return min(a.low, 0), max(a.high, 0)
+        case Follow(rise, fall), [a] if 0 <= rise <= fall <= _MOST_FOLLOW_SHIFT:
             return min(a.low, 0), max(a.high, 0)
         case Dot(weights, bias), [_, *_] if all(weights):
             ends = [sorted((w * a.low, w * a.high)) for w, a in zip(weights, args, strict=True)]

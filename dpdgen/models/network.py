@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 
 from pydantic import AliasChoices, Field
 
-from dpdgen.features.feature import Feature, feature_name
+from dpdgen.features.feature import Factor, Feature, feature_name
 
 type Activation = Literal["relu", "tanh", "sigmoid"]
 type Basis = Literal["tap", "image", "phase", "one"]
@@ -108,6 +108,11 @@ class Network:
     def features(self) -> list[Feature]:
         return sorted({source for _, source in self.weights if isinstance(source, tuple) and source})
 
+    @property
+    def slow_envelopes(self) -> list[Factor]:
+        """Its slow factors, each once and without a delay."""
+        return sorted({replace(f, delay=0) for feature in self.features for f in feature if f.kind == "slow"})
+
     @cached_property
     def _delays(self) -> list[int]:
         return [0, *(head.delay for head in self.heads), *(f.delay for fs in self.features for f in fs)]
@@ -118,6 +123,7 @@ class Network:
 
     @property
     def memory(self) -> int:
+        """The longest delay. Slow envelopes remember more."""
         return max(self._delays)
 
     def with_weights(self, weights: Mapping[Link, float]) -> Network:

@@ -52,6 +52,13 @@ def _history(line: Line, lanes: int, live: Mapping[c.Cell, int]) -> Usage:
     return total
 
 
+def _follower(width: int, op: g.Follow, lanes: int) -> Usage:
+    """One lane's two adders, its distance, and its history, which is read at both ends and one beat before the last."""
+    beats, step = g.FOLLOW_SPAN // lanes, max(width - op.rise, 1)
+    choice = step if op.rise != op.fall else 0
+    return Usage(lut=2 * width + choice, ff=step + 1) + _tapped_chain((1, beats - 1, beats)) * width
+
+
 def _registers_after(cell: c.Cell, reads: Reads) -> Iterator[tuple[str, Usage]]:
     """What carries a cell's bits to their readers, charged to the stages that wait for them."""
     for bit in range(cell.width):
@@ -67,10 +74,12 @@ def _datapath(pipeline: Pipeline, lanes: int) -> Iterator[tuple[str, Usage]]:
     for signal in reads.signals:
         cell = signal.cell
         # What depends on coefficients alone is the same in every lane, and synthesis keeps it once.
-        if isinstance(cell.op, g.Input | g.Delay) or in_every_lane.intersection(cell.args):
+        if isinstance(cell.op, g.Input | g.WITH_MEMORY) or in_every_lane.intersection(cell.args):
             in_every_lane.add(cell)
         if reads.live[cell]:
             own = logic(cell, reads.live[cell], signal.kind is Kind.REGISTER)
+            if isinstance(cell.op, g.Follow):
+                own += _follower(cell.width, cell.op, lanes)
             for stage, usage in ((signal.stage, own), *_registers_after(cell, reads)):
                 yield stage, usage * (lanes if cell in in_every_lane else 1)
     for line in pipeline.lines:
@@ -85,7 +94,7 @@ def _stream(rtl: Rtl) -> Usage:
     queue = 4 * ceil(word / 6) if counter <= 5 else 4 * ceil(word / 3) * banks + word * ceil((banks - 1) / 3)
     flush = stream.flush_beats.bit_length()
     own = Usage(lut=queue + 3 * counter + 2 * flush + 8, ff=stream.data_bits + word + depth + 3 * counter + flush + 4)
-    flags = _tapped_chain(line.source.time + 1 for line in rtl.pipeline.lines) * 2
+    flags = _tapped_chain(time + 1 for time in rtl.pipeline.shift_times) * 2
     return own + flags + _chain(depth + 1) * stream.side_bits
 
 

@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+from dpdgen.backends.onnx_builder import NEXT_STATE, STATE
 from dpdgen.errors import InputError
 from dpdgen.verification.stream import Stream
 
@@ -15,16 +16,18 @@ _BLOCK = 4096  # keeps the signals in cache, and memory independent of the strea
 
 
 class OnnxStream:
-    """A causal ONNX model that looks back `memory` samples at most. `title` names it in messages."""
+    """A causal ONNX model that hands on its state, or looks back `memory` samples at most. `title` is for messages."""
 
     def __init__(self, content: bytes, memory: int, title: str) -> None:
-        self.content, self.memory, self.title = content, memory, title
+        self.content, self.title = content, title
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the compilers and the simulator want the other cores
         options.log_severity_level = 4
         # The optimiser has been seen to change integer results.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._session = self._guarded(onnxruntime.InferenceSession, content, options)
+        has_state = NEXT_STATE in [port.name for port in self._session.get_outputs()]
+        self._outputs, self._overlap = (["iq_out", NEXT_STATE], 0) if has_state else (["iq_out"], memory)
 
     def _guarded(self, action: Callable[..., Any], *args: object) -> Any:
         try:
@@ -42,11 +45,13 @@ class OnnxStream:
         return {"parameters": np.where(np.arange(first, stop)[:, None] < stream.load_at, before, stream.image)}
 
     def run(self, stream: Stream) -> NDArray[Any]:
-        blocks = []
+        blocks, state = [], dict[str, NDArray[Any]]()
         for start in range(0, len(stream.samples), _BLOCK):
-            first, stop = max(start - self.memory, 0), min(start + _BLOCK, len(stream.samples))
-            feed = {"iq": stream.samples[first:stop], **self._images(stream, first, stop)}
-            blocks.append(self._guarded(self._session.run, ["iq_out"], feed)[0][start - first :])
+            first, stop = max(start - self._overlap, 0), min(start + _BLOCK, len(stream.samples))
+            feed = {"iq": stream.samples[first:stop], **self._images(stream, first, stop), **state}
+            output, *kept = self._guarded(self._session.run, self._outputs, feed)
+            blocks.append(output[start - first :])
+            state = {STATE: kept[0]} if kept else {}
         output = np.concatenate(blocks)
         if output.shape != stream.samples.shape:
             raise InputError(f"{self.title} does not give one sample for each. Generate the design again.")

@@ -77,6 +77,10 @@ def stimuli(graph: Graph, capture: Integers, samples: int, image: tuple[int, ...
         streams["given weights"] = Stream(np.concatenate([wanted, corners, noise(short)]), image)
         streams["given weights in mid-stream"] = Stream(wanted, image, _whole_beats(len(wanted) / 2 - 7))
     rest = max(_whole_beats((samples - sum(len(stream.samples) for stream in streams.values())) / 2), short)
+    if graph.followers:
+        rest = max(_whole_beats(rest / 2), short)
+        quiet = np.resize(capture, (rest, 2)) // 4  # not silence, which would hide the slow envelopes from the output
+        streams["charge and drain"] = Stream(np.concatenate([noise(rest), quiet]))
     streams["bursts at other levels"] = Stream(_replayed(capture, rest, rng))
     streams["random full range"] = Stream(noise(rest))
     return streams

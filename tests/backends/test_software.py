@@ -46,6 +46,8 @@ def hls_program(graph, folder, lanes=1):
 
 
 def graph_for(seed):
+    if seed == "slow":
+        return graph_of(handmade_model("slow"))
     if seed in ("model", "reloadable"):
         return graph_of(handmade_model("mixed"), reloadable=seed == "reloadable")
     return awkward_graph() if seed == "awkward" else random_graph(seed, 70, parameters=seed % 2 == 1)
@@ -63,7 +65,7 @@ def test_onnx_equals_the_interpreter_with_and_without_the_optimiser(seed):
         assert np.array_equal(session.run(None, {"iq": samples[:count]})[0], expected[:count])
 
 
-@pytest.mark.parametrize("seed", [*range(6), "awkward", "model", "reloadable"])
+@pytest.mark.parametrize("seed", [*range(6), "awkward", "model", "reloadable", "slow"])
 @pytest.mark.parametrize("flags", [SANITISED, [*WARNINGS, "-O3", "-march=native"]], ids=["sanitised", "vectorised"])
 def test_c_is_clean_and_equals_the_interpreter(seed, flags, tmp_path):
     graph, samples = graph_for(seed), random_samples(2, 6000)

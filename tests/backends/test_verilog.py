@@ -69,6 +69,29 @@ def test_no_hardware_option_changes_a_sample(seed, options, tmp_path):
     assert_plays(tmp_path, Case("random", samples, interpret(graph, samples)))
 
 
+def followers():
+    """Nothing but two followers in a row, so that they alone ask for a flush."""
+    builder = g.GraphBuilder()
+    builder.stage = "slow"
+    level = builder.add(g.Follow(1, 3), 0, name="level")
+    return builder.finish(level, builder.add(g.Follow(2, 2), level, name="smooth"))
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 4, 8])
+def test_followers_wait_in_a_stall_and_are_cleared_by_reset_and_tlast(lanes, tmp_path):
+    graph, samples = followers(), random_samples(1, 400)
+    write_rtl(graph, tmp_path, lanes=lanes, **SIDEBAND)
+    assert_plays(tmp_path, Case("random", samples, interpret(graph, samples)))
+
+
+def test_the_bench_finds_a_follower_that_is_right_at_full_rate_only(tmp_path):
+    graph, samples, path = followers(), random_samples(1, 400), tmp_path / "rtl/dpd_follow.v"
+    write_rtl(graph, tmp_path, lanes=8)
+    path.write_text(path.read_text().replace("earlier = shift ?", "earlier = 1 ?"))
+    with pytest.raises(CheckError, match="with idle cycles"):
+        simulate(tmp_path, [Case("random", samples, interpret(graph, samples))])
+
+
 @pytest.mark.parametrize(("lanes", "simulator"), [(1, "icarus"), (2, "icarus"), (4, "verilator"), (8, "icarus")])
 def test_banks_swap_between_two_beats_and_limited_samples_are_counted(lanes, simulator, tmp_path):
     graph = scaled_echo()
@@ -119,10 +142,10 @@ def test_the_bench_finds_a_fault_in_the_control(file, right, wrong, complaint, t
 
 @pytest.mark.parametrize(
     ("seed", "options"),
-    [*DESIGNS, ("mixed", {}), ("tabulated", {"lanes": 2}), ("small", {"lanes": 8, **SIDEBAND})],
+    [*DESIGNS, ("mixed", {}), ("tabulated", {"lanes": 2}), ("small", {"lanes": 8, **SIDEBAND}), ("slow", {})],
 )
 def test_verilator_has_no_warning(seed, options, tmp_path):
-    is_model = seed in ("mixed", "tabulated", "small")
+    is_model = seed in ("mixed", "tabulated", "small", "slow")
     graph = graph_of(handmade_model(seed), reloadable=bool(options)) if is_model else graph_for(seed)
     write_rtl(graph, tmp_path, **options)
     command = [*require("verilator"), "--lint-only", "-Wall", *(tmp_path / "rtl").glob("*.v")]

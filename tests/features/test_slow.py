@@ -3,7 +3,7 @@ import pytest
 from random_networks import model_around
 
 from dpdgen.features.feature import Factor, FeatureSource
-from dpdgen.features.slow import follow, slow_envelopes, time_constant
+from dpdgen.features.slow import follow, settled, slow_envelopes, time_constant
 from dpdgen.models.cost import cost_of
 from dpdgen.models.evaluation import stream
 from dpdgen.models.network import Head, Network
@@ -42,6 +42,15 @@ def test_a_step_charges_and_drains_with_the_time_constants(shifts):
     up, down = (np.exp(-times / time_constant(shift, rate)) for shift in shifts)
     np.testing.assert_allclose(follow(np.ones(count), [shifts])[0, ::16], 1 - up)
     np.testing.assert_allclose(follow(np.zeros(count), [shifts], 1.0)[0, ::16], down)
+
+
+@pytest.mark.parametrize("period", [16, 37, 4096, 5000])
+@pytest.mark.parametrize("shifts", [*SHIFTS, (12, 20)])
+def test_the_settled_state_comes_back_after_a_period(shifts, period):
+    means = np.random.default_rng(0).random(period) * (np.arange(period) < 0.6 * period)
+    state = settled(means, shifts)
+    assert state.min() > -1e-12 and state.max() < 1
+    np.testing.assert_allclose(follow(means, [shifts], state)[0, -16:], state, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("shifts", SHIFTS)

@@ -52,6 +52,27 @@ def test_a_neuron_that_sleeps_near_the_highest_peak_gets_enough_bits():
 
 
 @MODES
+@pytest.mark.parametrize(("rise", "fall"), [(8, 8), (3, 9), (0, 20), (20, 20)])
+def test_a_slow_envelope_s_step_response_is_exponential(rise, fall, reloadable):
+    """The word lengths come from a signal that is far too short to charge it."""
+    model = model_around(Network({(Head("tap"), (Factor("slow", 0, 2, rise, fall),)): -0.5}))
+    model, count = quantise_to_match(model, model.excerpt.pa_in, -75), 40_000
+    x = np.repeat([0.8, 0.4], count)
+    gain = evaluate_fixed(model, x * model.scale, reloadable).real / model.scale / x
+    up, down = ((1 - 2.0**-shift) ** (np.arange(count) / 16) for shift in (rise, fall))
+    level = np.concatenate([0.64 * (1 - up), 0.16 + (0.64 * (1 - up[-1]) - 0.16) * down])
+    assert np.abs(gain - (1 - 0.5 * level)).reshape(2, count)[:, 3000:].max() < 3e-4
+
+
+def test_slow_envelopes_that_cancel_on_the_calibration_signal_are_not_cut_short_on_another():
+    fast, slow = ((Factor("slow", 0, 2, shift, shift),) for shift in (0, 1))
+    weights = {(Head("tap"), fast): -0.7, (Head("tap"), slow): 0.7}
+    model = quantise_to_match(model_around(Network(weights)), np.linspace(0.1, 0.9, 30_000) + 0j, -70)
+    x = np.tile(np.repeat([0.9, 0.1], 50), 20)
+    assert nmse_db(evaluate_fixed(model, x), evaluate(replace(model, network=model.fixed.network), x)) < -65
+
+
+@MODES
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_input_drives_the_output_past_the_limit(seed, reloadable):
     model = replace(quantised(seed), limit=[4096, 12345, 20000, 29491][seed % 4])

@@ -55,10 +55,26 @@ def test_format_1_gives_its_old_samples_and_ids_also_when_saved_again(name, tmp_
     )
 
 
-def test_format_2_gives_its_old_samples_and_ids():
-    folder = TESTS / "fixtures/format2"
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_formats_give_their_old_samples_and_ids(version):
+    folder = TESTS / f"fixtures/format{version}"
     expected = json.loads((folder / "expected.json").read_text())
     assert {path.stem: behaviour(dpdgen.load(path)) for path in folder.glob("*.dpd")} == expected
+
+
+@pytest.mark.parametrize(("kind", "version"), [("mixed", 2), ("slow", 3)])
+def test_only_slow_envelopes_need_format_3(kind, version, tmp_path):
+    dpdgen.save(handmade_model(kind), tmp_path / "model.dpd")
+    assert json.loads(zipfile.ZipFile(tmp_path / "model.dpd").read("model.json"))["format_version"] == version
+
+
+def test_a_stored_model_with_state_verifies_and_states_its_time_constants(tmp_path):
+    model = dpdgen.load(TESTS / "fixtures/format3/slow.dpd")
+    design = dpdgen.generate(model, tmp_path / "design", lanes=2, coefficients="reloadable")
+    verdict, rate = dpdgen.verify(design.folder, samples=500), model.channel.sample_rate_hz
+    assert verdict.passed and "charge and drain" in verdict.stimuli
+    slowest = design.manifest.slow_envelopes[-1]
+    assert slowest.power == 2 and slowest.rise_s == slowest.fall_s == pytest.approx(2**24 / rate)
 
 
 def test_a_stored_refit_verifies_with_fixed_coefficients(tmp_path):

@@ -12,7 +12,7 @@ from dpdgen.models.evaluation import evaluate
 from dpdgen.training.dense import DenseFamily, Shape
 from dpdgen.training.options import TrainingOptions
 
-FLOPS = {"add": 1, "multiply": 1, "inverse root": 7, "relu": 1, "tanh": 10, "sigmoid": 10}
+FLOPS = {"add": 1, "multiply": 1, "shift": 1, "inverse root": 7, "relu": 1, "tanh": 10, "sigmoid": 10}
 OPS = FLOPS | {"inverse root": 2, "relu": 0, "tanh": 2, "sigmoid": 2}
 FUNCTIONS = {
     "add": np.add,
@@ -44,6 +44,12 @@ def counted(flow, signal):
                 value = (signal.real, signal.imag)[channel]
             case f.Delay(samples):
                 value = np.concatenate([np.zeros(samples), args[0][:-samples]])
+            case f.Follow(rise, fall):
+                tally.update({"add": 2, "shift": 1, "relu": int(rise != fall)})
+                value = np.zeros(16 + len(signal))
+                for n, target in enumerate(args[0]):
+                    value[n + 16] = value[n] + (target - value[n]) / 2 ** (rise if target > value[n] else fall)
+                value = value[16:]
             case f.Sum(terms=summands, weights=weights):
                 scaled = zip(weights, summands, args, strict=False)
                 terms = [do("multiply", w, a) if term.link else w * a for w, term, a in scaled]

@@ -14,9 +14,18 @@ def test_values_stay_inside_their_proven_ranges(seed):
 
 
 def test_a_long_stream_equals_one_pass():
-    graph, samples = random_graph(1), random_samples(1, 40000)
+    graph, samples = random_graph(2), random_samples(1, 40000)
     whole = trace(graph, samples)
     assert np.array_equal(interpret(graph, samples), np.stack([whole[i] for i in graph.outputs], axis=1))
+
+
+@pytest.mark.parametrize("shifts", [(0, 0), (2, 2), (1, 7)])
+def test_a_follower_keeps_to_its_definition(shifts):
+    builder, samples, levels = g.GraphBuilder(), random_samples(0, 1001), [0] * 16
+    graph = builder.finish(builder.add(g.Follow(*shifts), 0, name="level"), 1)
+    for target in samples[:, 0].tolist():
+        levels.append(levels[-16] + (target - levels[-16]) // 2 ** shifts[target <= levels[-16]])
+    assert interpret(graph, samples)[:, 0].tolist() == levels[16:]
 
 
 def test_rounding_is_half_up_and_plain_shifts_floor():

@@ -55,6 +55,7 @@ type Block = (
     | g.Constant
     | g.Parameter
     | g.Delay
+    | g.Follow
     | g.ShiftLeft
     | g.Saturate
     | g.Table
@@ -137,6 +138,8 @@ class Cell:
         """For each argument, the registers inside the cell between it and the result."""
         if isinstance(self.op, Mac):
             return (3, 3, 1)
+        if isinstance(self.op, g.Follow):
+            return (2,)
         if isinstance(self.op, g.Table) and len(self.op.values) > LARGEST_LOGIC_TABLE:
             return (2,)
         return (0,) * len(self.args)
@@ -181,7 +184,7 @@ class Netlist:
         key = (op, inputs, limits, label if isinstance(op, g.Parameter) else None)
         if key not in self._known:
             cell = self._known[key] = Cell(op, args, *limits, label)
-            own = not isinstance(op, Slice | Join | Mac | g.Delay)
+            own = not isinstance(op, Slice | Join | Mac | g.WITH_MEMORY)
             arrivals = (self.ready.get(arg, 0) + lead for arg, lead in zip(args, cell.leads, strict=True))
             self.ready[cell] = max(arrivals, default=-1) + own
         return self._known[key]

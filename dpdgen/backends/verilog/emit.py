@@ -58,20 +58,18 @@ def _as_comment(line: str) -> str:
 
 
 def _datapath_values(pipeline: Pipeline, stages: Sequence[Stage], lanes: int) -> dict[str, Any]:
-    read = {
-        *(signal for stage in stages for signal in stage.inputs),
-        *(line.source for line in pipeline.lines),
-    }
+    read = pipeline.remembered | {signal for stage in stages for signal in stage.inputs}
     inputs = [s for s in pipeline.signals if s.kind is Kind.SOURCE and isinstance(s.cell.op, g.Input)]
     taps = [tap for line in pipeline.lines for tap, _ in line.taps]
-    buses = [*inputs, *taps, *(signal for stage in stages for signal in stage.outputs)]
+    buses = [*inputs, *taps, *pipeline.followers, *(signal for stage in stages for signal in stage.outputs)]
     return {
         "stages": stages,
         "inputs": inputs,
         "unread_inputs": [signal for signal in inputs if signal not in read],
         "buses": sorted(buses, key=lambda signal: signal.time),
         "histories": [lay_out(line, lanes) for line in pipeline.lines],
-        "last_shift": max((line.source.time for line in pipeline.lines), default=0),
+        "followers": [(signal, pipeline.names.new(f"{signal.name}_loop")) for signal in pipeline.followers],
+        "last_shift": max(pipeline.shift_times, default=0),
     }
 
 
@@ -123,6 +121,7 @@ def emit_verilog(graph: g.Graph, hardware: Hardware, header: Sequence[str] = ())
         "registers": registers,
         "control": CONTROL,
         "counts_limited": pipeline.counts_limited,
+        "span": g.FOLLOW_SPAN,
         "period_ns": 1000 / hardware.clock_mhz,
     }
     jobs: dict[str, tuple[str, dict[str, Any]]] = {
@@ -136,6 +135,8 @@ def emit_verilog(graph: g.Graph, hardware: Hardware, header: Sequence[str] = ())
     jobs |= {f"rtl/{rom.module}.v": ("verilog/table.v", {"rom": rom}) for rom in roms}
     if any(isinstance(cell.op, Mac) for cell in cells):
         jobs[f"rtl/{name}_mac.v"] = ("verilog/mac.v", {})
+    if pipeline.followers:
+        jobs[f"rtl/{name}_follow.v"] = ("verilog/follow.v", {})
     if registers:
         jobs[f"rtl/{name}_registers.v"] = ("verilog/registers.v", {})
         jobs[f"registers/{name}_registers.h"] = ("verilog/registers.h", {})

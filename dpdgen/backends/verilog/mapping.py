@@ -91,10 +91,10 @@ class _Mapper:
                     return below if test.high < 0 else above
                 flag = Label(f"{test.label.name}_negative", label.stage, 0)
                 return add(Mux(), (self.netlist.field(test, test.width - 1, 1, flag), below, above), limits, label)
-            case g.Delay():
-                # A tap is as wide as its line, whose source may have a tighter range than its node.
+            case g.Delay() | g.Follow():
+                # Either is as wide as its source, which may have a tighter range than its node.
                 limits = min(args[0].low, 0), max(args[0].high, 0)
-                if isinstance(args[0].op, g.Constant | g.Parameter):  # a line reads a signal of each lane
+                if isinstance(args[0].op, g.Constant | g.Parameter):  # and it reads a signal of each lane
                     args = (add(Slice(0), args, limits, label.part("source")),)
             case g.Saturate(low, high) if low <= args[0].low and args[0].high <= high:
                 return add(Slice(0), args, limits, label)

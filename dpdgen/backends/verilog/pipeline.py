@@ -35,7 +35,7 @@ class Names:
 
 
 class Kind(Enum):
-    SOURCE = auto()  # an input, a parameter or a tap, which the stages only read
+    SOURCE = auto()  # an input, a parameter, a tap or a follower, which the stages only read
     WIRE = auto()
     REGISTER = auto()  # a cell's logic and the register after it
     COPY = auto()  # an earlier signal of the same cell, some cycles later
@@ -95,9 +95,24 @@ class Pipeline:
         """Whether the results are I, Q and the limited flag."""
         return len(self.results) > 2
 
+    @property
+    def followers(self) -> list[Signal]:
+        return [s for s in self.signals if s.kind is Kind.SOURCE and isinstance(s.cell.op, g.Follow)]
+
+    @property
+    def remembered(self) -> set[Signal]:
+        """What the delay lines and the followers read."""
+        return {line.source for line in self.lines} | {follower.inputs[0] for follower in self.followers}
+
+    @property
+    def shift_times(self) -> list[int]:
+        """The cycles in which a delay line or a follower moves."""
+        return [line.source.time for line in self.lines] + [follower.time - 1 for follower in self.followers]
+
     def flush_beats(self, lanes: int) -> int:
-        """The beats of zeros that clear every delay line."""
-        return max((-(-line.samples // lanes) for line in self.lines), default=0)
+        """The beats of zeros that clear every delay line and follower."""
+        samples = [line.samples for line in self.lines] + [g.FOLLOW_SPAN for _ in self.followers]
+        return -(-max(samples, default=0) // lanes)
 
 
 def _share_lines(times: dict[Cell, int]) -> dict[Cell, int]:
@@ -129,7 +144,7 @@ def build_pipeline(cells: Sequence[Cell], schedule: dict[Cell, int]) -> Pipeline
             arg.low if arg.constant else signals[arg, time - lead]
             for arg, lead in zip(cell.args, cell.leads, strict=True)
         )
-        if isinstance(cell.op, g.Input | g.Parameter | g.Delay):
+        if isinstance(cell.op, g.Input | g.Parameter | g.WITH_MEMORY):
             kind = Kind.SOURCE
         elif time in needed or any(cell.leads) or isinstance(cell.op, g.Table | Output):
             kind = Kind.WIRE

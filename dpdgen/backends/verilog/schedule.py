@@ -16,13 +16,17 @@ _INTO_BLOCK, _INTO_DSP_ADDER, _OUT_OF_BLOCK = 1.0, 2.2, 0.7
 _BITS_PER_CYCLE = 8  # what a cycle of latency is worth: the control that follows each sample
 
 
+def _adder_ns(width: int) -> float:
+    return _CARRY_CHAIN + _CARRY_BIT * width
+
+
 def delay_ns(cell: Cell) -> float:
     """From a cell's arguments, or from its own last register, to its result."""
     if any(cell.leads):
         return _OUT_OF_BLOCK
     match cell.op:
         case Add():
-            return _CARRY_CHAIN + _CARRY_BIT * cell.width
+            return _adder_ns(cell.width)
         case g.Saturate(low, high) if low == 0 and cell.args[0].high <= high:
             return _LUT
         case g.Saturate():
@@ -50,11 +54,12 @@ def _gaps(cells: Sequence[Cell], budget_ns: float) -> Iterator[tuple[Cell, Cell,
     paths: dict[Cell, dict[Cell, float]] = {}
     for cell in cells:
         own = delay_ns(cell)
+        into_cell = _adder_ns(cell.width) if isinstance(cell.op, g.Follow) else _INTO_BLOCK
         paths[cell] = {cell: own}
         for arg, lead in operands(cell):
             yield arg, cell, lead
             into_adder = isinstance(cell.op, Mac) and lead == 1
-            extra = _INTO_DSP_ADDER if into_adder else _INTO_BLOCK if lead else own
+            extra = _INTO_DSP_ADDER if into_adder else into_cell if lead else own
             for origin, so_far in paths[arg].items():
                 if into_adder and any(origin.leads):
                     continue  # block to block has a path of its own, at any clock that the blocks reach

@@ -67,7 +67,7 @@ def _leading_one(reader: Reader, source: Signal | int, low: int, high: int, widt
 class _Writer:
     def __init__(self, design: str, names: Names) -> None:
         self.design, self.names = design, names
-        self.modules = Names(f"{design}_{part}" for part in ("datapath", "stream", "registers", "mac"))
+        self.modules = Names(f"{design}_{part}" for part in ("datapath", "stream", "registers", "mac", "follow"))
         self.roms: dict[object, Rom] = {}
 
     def statement(self, signal: Signal, reader: Reader) -> Statement:
@@ -144,7 +144,7 @@ def build_stages(pipeline: Pipeline, design: str) -> tuple[list[Stage], list[Rom
     """The stages that hold any logic, in order, and the tables that they use."""
     writer, stages = _Writer(design, pipeline.names), []
     inner = [signal for signal in pipeline.signals if signal.kind is not Kind.SOURCE]
-    exported = {*pipeline.results, *(line.source for line in pipeline.lines)}
+    exported = {*pipeline.results, *pipeline.remembered}
     exported |= {arg for signal in inner for arg in signal.inputs if arg.stage != signal.stage}
     for name in pipeline.stages:
         own = sorted((signal for signal in inner if signal.stage == name), key=lambda signal: signal.time)

@@ -52,7 +52,7 @@ def simplify(graph: g.Graph, reloadable: bool) -> g.Graph:
             still = not reloadable or op.low == op.high
         else:
             fixed = all(builder.nodes[arg].low == builder.nodes[arg].high for arg in args)
-            still = node.low == node.high or (fixed and not isinstance(op, g.Delay))
+            still = node.low == node.high or (fixed and not isinstance(op, g.WITH_MEMORY))
         if still:
             op, args = g.Constant(int(value[0])), []
         elif isinstance(op, g.Saturate) and isinstance((inner := builder.nodes[args[0]]).op, g.Saturate):
