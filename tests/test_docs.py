@@ -12,6 +12,7 @@ import pytest
 
 import dpdgen
 from dpdgen.captures.simulated import simulated_pair
+from dpdgen.signals.simulated import looped, simulated_amplifier
 from dpdgen.signals.waveforms import qam
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +38,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             subprocess.run(["sh", "-e", "-c", code], check=True)
         else:
             exec(code, names)
+        if Path("round1_in.npy").exists():  # the reader's part of a round: play it, and record the output
+            np.save("round1_out", 1j * np.roll(looped(simulated_amplifier("wideband"), np.load("round1_in.npy")), 21))
 
 
 @pytest.mark.parametrize("page", PAGES)

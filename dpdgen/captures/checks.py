@@ -8,7 +8,7 @@ import numpy as np
 from dpdgen.arrays import TINY, Complex
 from dpdgen.captures.capture import is_active
 from dpdgen.captures.figures import Figures
-from dpdgen.captures.occupancy import Band, noise_floor, occupied_band
+from dpdgen.captures.occupancy import Band, noise_floor, occupied_band, regrowth_db
 from dpdgen.captures.receiver import Impairments
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
@@ -115,6 +115,11 @@ def findings(figures: Figures, channel: Channel, was_aligned: bool) -> list[Find
     ]
 
 
+def behind_predistorter(figures: Figures, was_aligned: bool) -> list[Finding]:
+    """A plain capture has vouched for the direction and the channel, so only the recording is judged."""
+    return [*_mismatch(figures, was_aligned)] or [*_square_limit(figures)]
+
+
 def _mismatch(figures: Figures, was_aligned: bool) -> Iterator[Finding]:
     if not was_aligned and figures.nmse_db > -3:
         message = "As they stand the signals are unrelated or not aligned. Leave out `align=False`."
@@ -146,14 +151,9 @@ def _mismatch(figures: Figures, was_aligned: bool) -> Iterator[Finding]:
         )
 
 
-def _regrowth_db(measured: Spectrum, band: Band) -> float:
-    near, far = (measured.band_power(*band.widened(factor)) for factor in (1.25, 2.5))
-    return decibels((far - near) / near)
-
-
 def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
     """An amplifier widens the spectrum and compresses. After a predistorter it narrows it, but still compresses."""
-    before, after = _regrowth_db(figures.input_spectrum, band), _regrowth_db(figures.output_spectrum, band)
+    before, after = regrowth_db(figures.input_spectrum, band), regrowth_db(figures.output_spectrum, band)
     if before < max(after + 3, -70) or figures.nonlinear_db < -55:
         return
     # A Doherty's gain rises too, but falls again at full drive. And noise marks the signal that was recorded.
@@ -164,13 +164,13 @@ def _direction(figures: Figures, band: Band) -> Iterator[Finding]:
     )
     floors = noise_floor(figures.input_spectrum), noise_floor(figures.output_spectrum)
     is_rising = top > _RISING * below or (figures.compression_db < -0.1 and floors[1] < _NOISELESS * floors[0])
-    if is_rising and floors[1] < 2 * floors[0]:
+    if is_rising and not figures.is_output_noisier:
         yield Finding(
             "reversed",
             True,
             "Input and output seem to be the wrong way round: the input has the wider spectrum, and the gain "
             "rises at the peaks. Swap `pa_in` and `pa_out`. If they are right and a predistorter was running, "
-            "record again at full drive or with it bypassed.",
+            "give a capture without it as well.",
         )
     else:
         yield Finding(

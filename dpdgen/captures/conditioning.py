@@ -11,7 +11,7 @@ from dpdgen.captures.alignment import Aligned, ReferenceCapture, align, is_same_
 from dpdgen.captures.amplifier_fit import AmplifierFit, signal_rows
 from dpdgen.captures.capture import TAKEN_OUT, Capture, Split, digest_of
 from dpdgen.captures.checks import Finding
-from dpdgen.captures.combining import gain_matched
+from dpdgen.captures.combining import are_predistorted, gain_matched
 from dpdgen.captures.figures import Figures, measure
 from dpdgen.captures.limits import MAX_SAMPLES, MIN_SAMPLES
 from dpdgen.captures.matching import period
@@ -27,6 +27,7 @@ Pair = tuple[Recording, Recording]
 """The amplifier's input and output, each with its sample rate."""
 
 _SANE_LEVELS = (1e-15, 1e15)  # so that high powers of a sample neither overflow nor vanish
+_STRONG = 0.9  # of the highest peak; a fit of such a capture still holds for the others
 _TONE_SAMPLES = 12_000  # a third of these, less what training ignores at seams, is still over 3,000
 _THROUGH_DISTORTION_DB = -35  # a generator distorts less, and an amplifier that is worth predistorting more
 _THROUGH_RIPPLE_DB = 12  # undoing more would raise the noise by as much
@@ -66,10 +67,14 @@ def condition(
 ) -> CheckedCapture:
     """Each pair gives a third to every split, unless the pairs `are_splits` already.
 
+    Plain captures go before predistorted ones, and alone give the channel and the figures.
     `shows_modulator` speaks for pairs that were aligned before.
     """
     rate = _validated_rate(pairs, aligning)
     recordings = [recording for pair in pairs for recording in pair] + ([through] if through else [])
+    labels = ["Training", "Validation", "Test"] if are_splits else [f"Capture {k + 1}" for k in range(len(pairs))]
+    order, plain = (list(range(len(pairs))), len(pairs)) if are_splits else _plain_first(pairs)
+    pairs, labels = [pairs[k] for k in order], [labels[k] for k in order]
     findings = [finding for _, y in pairs for finding in checks.clipping(y.samples)][:1]
     fatal = [finding for x, _ in pairs for finding in checks.drive(x.samples, x.name)]
     pieces: list[Aligned] = []
@@ -88,17 +93,20 @@ def condition(
         if through:
             _equalise(pieces, (pairs[0][0], through), rate)
     first = pieces[0]
-    labels = ("Training", "Validation", "Test") if are_splits else [f"Capture {k + 1}" for k in range(len(pairs))]
     corrections = list(first.corrections)
     if any(piece.corrections != corrections for piece in pieces):
         corrections = [f"{label}: {note}" for label, p in zip(labels, pieces, strict=True) for note in p.corrections]
     corrections[:0] = dict.fromkeys(note for recording in recordings for note in recording.notes)
+    if plain < len(pairs):
+        corrections.append(f"Taken while predistorting: {', '.join(labels[plain:])}. {labels[0]} counts as the first.")
     wholes = [piece.whole for piece in pieces]
     if any(whole.ambiguous is not None for whole in wholes):
         corrections.append(TAKEN_OUT)
 
     with step("Checking the capture"):
-        figures = measure(splitting.joined(wholes), rate)
+        figures = measure(splitting.joined(wholes[:plain]), rate)
+        if plain < len(pairs) and not fatal:
+            mismatches += checks.behind_predistorter(measure(splitting.joined(wholes[plain:]), rate), aligning)
     has_memory = any(piece.shows_memory for piece in pieces)
     if aligning and not has_memory:
         wholes = [_repeated(whole) for whole in wholes]
@@ -114,7 +122,7 @@ def condition(
         findings = fatal[:1]
     else:
         seen = {finding.kind for finding in findings}
-        findings += [f for f in checks.findings(figures, channel, aligning) if f.kind not in seen] + mismatches
+        findings += [f for f in checks.findings(figures, channel, aligning) + mismatches if f.kind not in seen]
         findings += _blind_spot(splits) + [checks.NO_MEMORY] * (not has_memory)
     train, validation, test = splits
     capture = Capture(
@@ -165,6 +173,15 @@ def _validated_rate(pairs: list[Pair], aligning: bool) -> float:
     return rate
 
 
+def _plain_first(pairs: list[Pair]) -> tuple[list[int], int]:
+    """The order in which to take the captures, and how many of them are plain."""
+    is_later = are_predistorted([(x.samples, y.samples) for x, y in pairs])
+    plain = [k for k, later in enumerate(is_later) if not later]
+    if any(is_later):  # at low drive a predistorter hardly shows, so the first must be a strong one
+        plain.insert(0, plain.pop(_reference_index([pairs[k] for k in plain], False)))
+    return plain + [k for k, later in enumerate(is_later) if later], len(plain)
+
+
 def _as_read(pair: Pair) -> Aligned:
     """Lengths differ only where alignment failed. The whole input then stays, since a part of it may be silent."""
     x, y = (recording.samples for recording in pair)
@@ -181,8 +198,9 @@ def _align(pair: Pair, rate: float, reference: ReferenceCapture | None = None) -
 
 
 def _reference_index(pairs: list[Pair], are_splits: bool) -> int:
-    """The training split, or else the strongest capture, sets the timing, phase and scale of the others."""
-    return 0 if are_splits else int(np.argmax([np.abs(x.samples).max() for x, _ in pairs]))
+    """The training split, or else the first strong capture, sets the timing, phase and scale of the others."""
+    peaks = np.array([np.abs(x.samples).max() for x, _ in pairs])
+    return 0 if are_splits else int(np.argmax(peaks >= _STRONG * peaks.max()))
 
 
 def _aligned(pairs: list[Pair], rate: float, are_splits: bool) -> tuple[list[Aligned], list[Finding]]:

@@ -171,13 +171,18 @@ class _Blocks:
         return np.asarray(np.bincount(self.block, products.real) + 1j * np.bincount(self.block, products.imag))
 
 
+def recent_power(pa_in: Complex, rows: Integers, samples: int) -> Real:
+    """At `rows`, the power averaged with a time constant of that many samples, as if the input were a loop."""
+    cells = np.add.reduceat(np.abs(pa_in) ** 2, np.arange(0, len(pa_in), _CELL)) / _CELL
+    response = 1 + 2j * np.pi * fft.rfftfreq(len(cells), _CELL) * samples
+    return np.asarray(fft.irfft(fft.rfft(cells) / response, len(cells))[rows // _CELL])
+
+
 def _recent_powers(pa_in: Complex, rows: Integers, longest: float) -> Real:
     """At `rows`, for each time constant below `longest`: how far the recent power lies from its mean."""
-    cells = np.add.reduceat(np.abs(pa_in) ** 2, np.arange(0, len(pa_in), _CELL))
-    spectrum, j_omega = fft.rfft(cells), 2j * np.pi * fft.rfftfreq(len(cells), _CELL)
-    columns = [np.empty((len(rows), 0))]
+    columns: list[Real] = [np.empty((len(rows), 0))]
     for samples in _TIME_CONSTANTS:
-        recent = fft.irfft(spectrum / (1 + j_omega * samples), len(cells))[rows // _CELL]
+        recent = recent_power(pa_in, rows, samples)
         if samples < longest and recent.std() > _STEADY_POWER * recent.mean():
             columns.append(_USUAL_MEMORY * (recent / recent.mean() - 1)[:, None])
     return np.hstack(columns)

@@ -7,7 +7,7 @@ import numpy as np
 from dpdgen.arrays import TINY, Complex, Integers
 from dpdgen.captures.amplifier_fit import LINEAR_TERMS, AmplifierFit, fitting_rows, regressors, signal_rows, solve
 from dpdgen.captures.capture import Split
-from dpdgen.captures.occupancy import noise_floor, survey
+from dpdgen.captures.occupancy import noise_floor, steady_floor, survey
 from dpdgen.signals.metrics import Spectrum, decibels, least_squares_gain, power
 
 _MOST_ROWS = 50_000  # bounds the time that the checks take on a long capture
@@ -29,6 +29,7 @@ class Figures:
     unexplained_db: float
     noise_floor_db: float
     compression_db: float  # how much less gain the peaks have than the quiet samples
+    is_output_noisier: bool  # by 3 dB, so it is the signal that a receiver recorded
 
 
 def measure(whole: Split, sample_rate_hz: float) -> Figures:
@@ -61,6 +62,7 @@ def measure(whole: Split, sample_rate_hz: float) -> Figures:
         unexplained_db=decibels(by_all),
         noise_floor_db=decibels(min(noise_floor(output_spectrum), by_all)),
         compression_db=_compression_db(x, y),
+        is_output_noisier=steady_floor(whole.pa_out) > 2 * steady_floor(whole.pa_in),
     )
 
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
-from dpdgen.arrays import TINY, Complex
-from dpdgen.signals.metrics import Spectrum, spectrum
+from dpdgen.arrays import TINY, Complex, around_peak
+from dpdgen.signals.metrics import Spectrum, decibels, spectrum
 
 _PIECE, _PIECES = 1 << 14, 16  # a quarter of a million samples show a band's edges, and take milliseconds
 _BINS = 4096  # a carrier that fills 1% of the span still covers 40 of them
+_FRAME = 32  # samples; so short that some frames hold no peak
 
 
 class Band(NamedTuple):
@@ -45,6 +47,21 @@ def mean_frequency(samples: Complex) -> float:
 def noise_floor(measured: Spectrum) -> float:
     """As a share of the power. The lowest quarter of the bins of an oversampled signal holds only noise."""
     return float(np.quantile(measured.density, 0.25) / max(float(measured.density.mean()), TINY))
+
+
+def steady_floor(samples: Complex) -> float:
+    """The same in the quietest moments. Noise is always there, but distortion comes with the peaks."""
+    part = samples[around_peak(samples, 2 * _PIECE)]
+    density = np.abs(fft.fft(part[: len(part) // _FRAME * _FRAME].reshape(-1, _FRAME) * np.kaiser(_FRAME, 10))) ** 2
+    density = density[density.mean(axis=1) >= 0.01 * density.mean()]  # without silences
+    beside = density[:, np.argsort(density.mean(axis=0))[: _FRAME // 4]].mean(axis=1)
+    return float(np.quantile(beside, 0.05) / max(float(density.mean()), TINY))
+
+
+def regrowth_db(measured: Spectrum, band: Band) -> float:
+    """The power beside a band, over that in it."""
+    near, far = (measured.band_power(*band.widened(factor)) for factor in (1.25, 2.5))
+    return decibels((far - near) / max(near, TINY))
 
 
 def occupied_band(measured: Spectrum) -> Band:
