@@ -28,3 +28,11 @@ def scaled_echo(table_bits=0):
     if table_bits:
         q = add(g.Table(tuple(n**3 % 32749 for n in range(1 << table_bits))), add(g.LowBits(table_bits), q))
     return builder.finish(i, q, limited=add(g.LowBits(1), 0, name="odd"))
+
+
+def followers():
+    """Nothing but two followers in a row, so that they alone ask for a flush."""
+    builder = g.GraphBuilder()
+    builder.stage = "slow"
+    level = builder.add(g.Follow(1, 3), 0, name="level")
+    return builder.finish(level, builder.add(g.Follow(2, 2), level, name="smooth"))

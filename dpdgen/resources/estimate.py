@@ -53,10 +53,9 @@ def _history(line: Line, lanes: int, live: Mapping[c.Cell, int]) -> Usage:
 
 
 def _follower(width: int, op: g.Follow, lanes: int) -> Usage:
-    """One lane's two adders, its distance, and its history, which is read at both ends and one beat before the last."""
+    """One lane's two adders and a choice, its distance and two flags, and its history with flip-flops at both ends."""
     beats, step = g.FOLLOW_SPAN // lanes, max(width - op.rise, 1)
-    choice = step if op.rise != op.fall else 0
-    return Usage(lut=2 * width + choice, ff=step + 1) + _tapped_chain((1, beats - 1, beats)) * width
+    return Usage(lut=3 * width, ff=step + 3) + _tapped_chain((1, beats - 2, beats - 1, beats)) * width
 
 
 def _registers_after(cell: c.Cell, reads: Reads) -> Iterator[tuple[str, Usage]]:
@@ -94,7 +93,7 @@ def _stream(rtl: Rtl) -> Usage:
     queue = 4 * ceil(word / 6) if counter <= 5 else 4 * ceil(word / 3) * banks + word * ceil((banks - 1) / 3)
     flush = stream.flush_beats.bit_length()
     own = Usage(lut=queue + 3 * counter + 2 * flush + 8, ff=stream.data_bits + word + depth + 3 * counter + flush + 4)
-    flags = _tapped_chain(time + 1 for time in rtl.pipeline.shift_times) * 2
+    flags = _tapped_chain(signal.time + 1 for signal in rtl.pipeline.remembered) * 2
     return own + flags + _chain(depth + 1) * stream.side_bits
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from handmade_models import handmade_model
 from random_graphs import awkward_graph, random_graph, random_samples
-from rtl_designs import scaled_echo, write_rtl
+from rtl_designs import followers, scaled_echo, write_rtl
 
 from dpdgen.api.generate import generate
 from dpdgen.backends.hardware import Hardware
@@ -69,14 +69,6 @@ def test_no_hardware_option_changes_a_sample(seed, options, tmp_path):
     assert_plays(tmp_path, Case("random", samples, interpret(graph, samples)))
 
 
-def followers():
-    """Nothing but two followers in a row, so that they alone ask for a flush."""
-    builder = g.GraphBuilder()
-    builder.stage = "slow"
-    level = builder.add(g.Follow(1, 3), 0, name="level")
-    return builder.finish(level, builder.add(g.Follow(2, 2), level, name="smooth"))
-
-
 @pytest.mark.parametrize("lanes", [1, 2, 4, 8])
 def test_followers_wait_in_a_stall_and_are_cleared_by_reset_and_tlast(lanes, tmp_path):
     graph, samples = followers(), random_samples(1, 400)
@@ -87,7 +79,7 @@ def test_followers_wait_in_a_stall_and_are_cleared_by_reset_and_tlast(lanes, tmp
 def test_the_bench_finds_a_follower_that_is_right_at_full_rate_only(tmp_path):
     graph, samples, path = followers(), random_samples(1, 400), tmp_path / "rtl/dpd_follow.v"
     write_rtl(graph, tmp_path, lanes=8)
-    path.write_text(path.read_text().replace("earlier = shift ?", "earlier = 1 ?"))
+    path.write_text(path.read_text().replace("earlier = adding ?", "earlier = 1 ?"))
     with pytest.raises(CheckError, match="with idle cycles"):
         simulate(tmp_path, [Case("random", samples, interpret(graph, samples))])
 

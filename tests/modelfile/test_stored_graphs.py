@@ -68,6 +68,15 @@ def test_only_slow_envelopes_need_format_3(kind, version, tmp_path):
     assert json.loads(zipfile.ZipFile(tmp_path / "model.dpd").read("model.json"))["format_version"] == version
 
 
+@pytest.mark.parametrize("shifts", ['"rise": 8, "fall": 7', '"rise": 1, "fall": 21', '"rise": -1, "fall": 7'])
+def test_impossible_shifts_are_refused(shifts, tmp_path):
+    with zipfile.ZipFile(TESTS / "fixtures/format3/slow.dpd") as old, zipfile.ZipFile(tmp_path / "m.dpd", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'"rise": 1, "fall": 7', shifts.encode()))
+    with pytest.raises(dpdgen.InputError, match="is impossible"):
+        dpdgen.load(tmp_path / "m.dpd")
+
+
 def test_a_stored_model_with_state_verifies_and_states_its_time_constants(tmp_path):
     model = dpdgen.load(TESTS / "fixtures/format3/slow.dpd")
     design = dpdgen.generate(model, tmp_path / "design", lanes=2, coefficients="reloadable")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from handmade_models import handmade_model
-from rtl_designs import scaled_echo, write_rtl
+from rtl_designs import followers, scaled_echo, write_rtl
 
 from dpdgen.api.generate import generate
 from dpdgen.api.synth import synth
@@ -59,6 +59,14 @@ def test_products_and_a_large_table_take_their_blocks_in_every_family(family, ec
     real = synth(folder, family)
     assert (real.dsp, real.bram) == (guess["dsp"], guess["bram"]) == (2, 1)
     assert 0.5 < real.period_ns < 10 and real.lut > 100 < real.ff
+
+
+def test_followers_agree_with_the_estimate_and_meet_the_clock(design, tmp_path):
+    guess = vars(estimate(write_rtl(followers(), tmp_path)))
+    (tmp_path / "manifest.json").write_text(design.manifest.model_dump_json())
+    real = synth(tmp_path)
+    assert_close(guess, vars(real))
+    assert real.period_ns < 3
 
 
 @pytest.mark.parametrize("coefficients", ["fixed", "reloadable"])

@@ -69,7 +69,7 @@ def _datapath_values(pipeline: Pipeline, stages: Sequence[Stage], lanes: int) ->
         "buses": sorted(buses, key=lambda signal: signal.time),
         "histories": [lay_out(line, lanes) for line in pipeline.lines],
         "followers": [(signal, pipeline.names.new(f"{signal.name}_loop")) for signal in pipeline.followers],
-        "last_shift": max(pipeline.shift_times, default=0),
+        "last_shift": max((signal.time for signal in pipeline.remembered), default=0),
     }
 
 

@@ -104,11 +104,6 @@ class Pipeline:
         """What the delay lines and the followers read."""
         return {line.source for line in self.lines} | {follower.inputs[0] for follower in self.followers}
 
-    @property
-    def shift_times(self) -> list[int]:
-        """The cycles in which a delay line or a follower moves."""
-        return [line.source.time for line in self.lines] + [follower.time - 1 for follower in self.followers]
-
     def flush_beats(self, lanes: int) -> int:
         """The beats of zeros that clear every delay line and follower."""
         samples = [line.samples for line in self.lines] + [g.FOLLOW_SPAN for _ in self.followers]
