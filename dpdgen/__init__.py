@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dpdgen.api.apply import apply, predistort
     from dpdgen.api.doctor import doctor
+    from dpdgen.api.evaluate import evaluate
     from dpdgen.api.generate import generate
     from dpdgen.api.import_network import import_network
     from dpdgen.api.inspect import inspect
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
     from dpdgen.errors import CheckError, DpdgenError, InputError
 
 __all__ = [
-    "CheckError", "DpdgenError", "InputError", "apply", "doctor", "generate", "import_network", "inspect",
-    "load", "load_capture", "measure", "predistort", "run", "save", "search", "select", "synth", "train",
-    "verify", "weights", "weights_image",
+    "CheckError", "DpdgenError", "InputError", "apply", "doctor", "evaluate", "generate", "import_network",
+    "inspect", "load", "load_capture", "measure", "predistort", "run", "save", "search", "select", "synth",
+    "train", "verify", "weights", "weights_image",
 ]  # fmt: skip
 
 _ELSEWHERE = {

@@ -1,7 +1,7 @@
 """A later capture, brought onto the observation receiver of the first, or refused if it was taken wrongly."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,24 @@ RESCALED = (
     "The PA input seems to have been rescaled, for example normalised to its peak. Give the samples exactly as the "
     "predistorter gave them to the amplifier, in the units of the first capture."
 )
+_LINEARISED = (
+    "This capture shows the amplifier as it is with the predistorter in front. Most likely the PA input "
+    "given is the predistorter's input: tap the predistorter's output instead. Otherwise the input was "
+    "rescaled, or this is another amplifier and needs a new model."
+)
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """What a later capture's receiver adds to the first one's. `doubt` says why it seems to have been taken wrongly."""
+
+    delay: float
+    gain: complex
+    notes: tuple[str, ...]
+    doubt: str
+
+    def removed(self, pa_out: Complex) -> Complex:
+        return resampled(pa_out, self.delay, 1, len(pa_out)) / self.gain
 
 
 def spill_db(signal: Complex) -> float:
@@ -51,6 +69,25 @@ def _without(split: Split, earlier: DriftingModel, response: bool, modulator: bo
     return replace(split, pa_out=split.pa_out - weights @ np.array(terms))
 
 
+def receiver_of(capture: Capture, earlier: DriftingModel, predistorter: Callable[[Complex], Complex]) -> Receiver:
+    sample = excerpt(capture.train, TRAIN_SAMPLES)
+    peak = float(np.abs(sample.pa_in).max())
+    if not _PLAUSIBLE_PEAKS[0] < peak / earlier.drive < _PLAUSIBLE_PEAKS[1] or earlier.usable(sample).mean() < 0.25:
+        raise InputError(
+            f"This capture peaks at {peak:.4g}, and the earlier model's limit is {earlier.drive:.4g}. Give the PA "
+            "input in the same units as before, or train a new model."
+        )
+    delay, gain, left_db = _match(earlier, sample.pa_in, sample)
+    doubt = _LINEARISED if _match(earlier, predistorter(sample.pa_in), sample)[2] < left_db - _CLEARLY_DB else ""
+    if abs(gain_db := decibels(abs(gain) ** 2)) <= _MOST_DRIFT_DB:
+        return Receiver(delay, gain / abs(gain), (), doubt)
+    scales = abs(gain) ** np.array([0.85, 1, 1.2, 1.45])  # compression hides a part of a change of drive
+    if min(_match(earlier, scale * sample.pa_in, sample)[2] for scale in scales) < left_db - _RESCALED_DB:
+        doubt = doubt or RESCALED
+    note = f"The gain differs by {gain_db:+.1f} dB from the earlier one; took that for the receiver's."
+    return Receiver(delay, gain, (note,), doubt)
+
+
 def as_first_seen(
     capture: Capture,
     earlier: DriftingModel,
@@ -62,31 +99,11 @@ def as_first_seen(
 
     A change of the linear response, or of DC and image, counts as the receiver's too where it is to be held.
     """
-    sample, notes = excerpt(capture.train, TRAIN_SAMPLES), capture.notes
-    peak = float(np.abs(sample.pa_in).max())
-    if not _PLAUSIBLE_PEAKS[0] < peak / earlier.drive < _PLAUSIBLE_PEAKS[1] or earlier.usable(sample).mean() < 0.25:
-        raise InputError(
-            f"This capture peaks at {peak:.4g}, and the earlier model's limit is {earlier.drive:.4g}. Give the PA "
-            "input in the same units as before, or train a new model."
-        )
-    delay, gain, left_db = _match(earlier, sample.pa_in, sample)
-    # A refit would find such an amplifier linear, and take the predistortion away.
-    if _match(earlier, predistorter(sample.pa_in), sample)[2] < left_db - _CLEARLY_DB:
-        raise InputError(
-            "This capture shows the amplifier as it is with the predistorter in front. Most likely the PA input "
-            "given is the predistorter's input: tap the predistorter's output instead. Otherwise the input was "
-            "rescaled, or this is another amplifier and needs a new model."
-        )
-    if abs(gain_db := decibels(abs(gain) ** 2)) > _MOST_DRIFT_DB:
-        scales = abs(gain) ** np.array([0.85, 1, 1.2, 1.45])  # compression hides a part of a change of drive
-        if min(_match(earlier, scale * sample.pa_in, sample)[2] for scale in scales) < left_db - _RESCALED_DB:
-            raise InputError(RESCALED)
-        notes += (f"The gain differs by {gain_db:+.1f} dB from the earlier one; took that for the receiver's.",)
-    else:
-        gain /= abs(gain)
+    receiver = receiver_of(capture, earlier, predistorter)
+    if receiver.doubt:  # a refit would find such an amplifier linear, and take the predistortion away
+        raise InputError(receiver.doubt)
     parts = (excerpt(split, TRAIN_SAMPLES) for split in (capture.train, capture.validation, capture.test))
-    moved = (Split(s.pa_in, resampled(s.pa_out, delay, 1, len(s)) / gain, s.seams) for s in parts)
+    moved = (split.through(receiver.removed) for split in parts)
     train, validation, test = (_without(split, earlier, holds_response, holds_modulator) for split in moved)
-    return Capture(
-        train, validation, test, capture.channel, capture.gain / gain, capture.source, corrections=notes
-    ), gain
+    gain, notes = capture.gain / receiver.gain, capture.notes + receiver.notes
+    return Capture(train, validation, test, capture.channel, gain, capture.source, corrections=notes), receiver.gain

@@ -80,6 +80,16 @@ class Run(Hardware, _Training):
 
 
 @dataclass(frozen=True)
+class Evaluate(Options):
+    model: _Model
+    capture: _Capture
+    _: KW_ONLY
+    wanted: Annotated[
+        Signal | None, Option("What the radio is to send, in PA-input units. By default the model's own.", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True)
 class Search(_Learning):
     capture: _Capture
     out: Annotated[Path | str, Option("The folder for the fronts, their models and the default storage.", "DIR")]

@@ -62,10 +62,10 @@ def _value(entry: Declared, typed: Any) -> Any:
     return entry.option.parse(typed) if entry.option.parse else typed
 
 
-def _with_capture(values: Values) -> Values:
-    """With the options that name a capture replaced by that capture. A refit's files need not state their rate."""
+def _with_capture(values: Values, model: str) -> Values:
+    """With the options that name a capture replaced by that capture. An existing model gives a default rate."""
     named = {entry.name: values.pop(entry.name) for entry in declared(CaptureOptions) if entry.name in values}
-    rate = dpdgen.load(values["like"]).channel.sample_rate_hz if "like" in values else None
+    rate = dpdgen.load(values[model]).channel.sample_rate_hz if model in values else None
     return values | {"capture": dpdgen.load_capture(default_sample_rate=rate, **named)}
 
 
@@ -81,6 +81,7 @@ def command(
     parameters = [*map(_parameter, entries.values())]
     parameters.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_JSON))
     _KEYWORDS.update(entries)
+    earlier = "model" if "model" in own and own["model"].option.positional else "like"  # else it names a family
 
     def run(as_json: bool, **typed: Any) -> None:
         try:
@@ -88,7 +89,7 @@ def command(
             values |= {name: _value(entries[name], v) for name, v in typed.items() if v is not None and v is not False}
             values |= {"command": command_line()} if "command" in own else {}
             with progress_shown(), path_errors(), hold(values):
-                result = function(_with_capture(values) if "capture" in own else values)
+                result = function(_with_capture(values, earlier) if "capture" in own else values)
             print(with_flags(json.dumps(result.summary) if as_json else "\n".join(result.lines), _KEYWORDS))
             result.check()
         except DpdgenError as error:

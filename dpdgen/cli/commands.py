@@ -37,6 +37,12 @@ def train(values: Values) -> Result:
     return Result(model.summary(), [*text.model_lines(model), text.row("Saved", values["out"])])
 
 
+def evaluate(values: Values) -> Result:
+    """Predict what a model does on a new capture's amplifier, or on other traffic."""
+    done = dpdgen.evaluate(**values)
+    return Result(done.summary(), [*text.model_lines(done.model), *text.sweep_lines(done.model.record)], done.require)
+
+
 def search(values: Values) -> Result:
     """Find the Pareto fronts of NMSE against FLOPs and against parameters."""
     found, harm = dpdgen.search(**values), "  (predicted to make ACLR or EVM worse)"

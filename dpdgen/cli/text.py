@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from dpdgen.api.generate import Design
     from dpdgen.api.inspect import Inspection
     from dpdgen.models.predistorter import Predistorter
+    from dpdgen.models.record import Record
     from dpdgen.verification.result import Verification
 
 
@@ -54,6 +55,8 @@ def model_lines(model: Predistorter) -> Iterator[str]:
         yield row("Back-off", f"{abs(prediction.backoff_db):.1f} dB {side} the capture's output power, for both")
         if prediction.forward_nmse_db is not None:
             yield row("PA model", f"{prediction.forward_nmse_db:.1f} dB NMSE on the test split (fitted)")
+    if record.sweep_harm:
+        yield row("Warning", f"This model makes the amplifier worse {record.sweep_harm} (simulated).")
 
 
 def _predicted(model: Predistorter, figure: str, unit: str) -> str:
@@ -65,6 +68,20 @@ def _predicted(model: Predistorter, figure: str, unit: str) -> str:
         return "; ".join([*parts, f"with: no figure, since {model.no_aclr_reason}"])
     best, worst = (f"{end:.1f}" for end in ends["with"])
     return "; ".join(parts) + f", in a range from {best} to {worst}" * (best != worst) + " (simulated)"
+
+
+def sweep_lines(record: Record) -> Iterator[str]:
+    def cell(value: float | None) -> str:
+        return f"{'-' if value is None else f'{value:.1f}':>9}"
+
+    if record.sweep:
+        yield "\nSimulated at equal output power. Each figure is the worse end of its range, and best is the other."
+        yield row("", f"{'ACLR dBc':>27}{'EVM dB':>27}")
+        yield row("", f"{'without':>9}{'with':>9}{'best':>9}" * 2)
+    for point in record.sweep:
+        ends = point.before.worst, point.after.worst, point.after.best
+        cells = "".join(cell(getattr(end, figure)) for figure in ("aclr_db", "evm_db") for end in ends)
+        yield row(point.name, cells)
 
 
 def resources(counts: dict[str, int]) -> str:

@@ -130,5 +130,6 @@ class Predistorter:
                 "advice": prediction.advice or None,
                 "backoff_db": prediction.backoff_db,
                 "forward_nmse_db": prediction.forward_nmse_db,
+                **self.record.sweep_summary(),
             }
         return summary

@@ -10,6 +10,7 @@ SHOWN_SAMPLES = 20480
 """Of each signal that a model keeps for its plots: enough for a smooth spectrum."""
 
 FIGURES = "aclr_db", "evm_db"
+WANTED = "wanted signal"  # the traffic of a sweep of the drive
 
 _WIDE_DB = 4.0  # a narrower range hardly changes whether a limit is met
 _NARROWING = (
@@ -17,6 +18,7 @@ _NARROWING = (
     "apply`, record it, and train again with all captures so far."
 )
 _HARM_DB = 0.1  # less is the scatter of a spectrum estimate
+_SWEEP_HARM_DB, _CLEAN_DB = 0.5, -55.0  # a short signal scatters more, and leakage below this meets any mask
 _NEGLIGIBLE_DB = -65.0  # the noise of a fixed-point datapath may reach this on an amplifier that is cleaner still
 
 
@@ -142,6 +144,33 @@ class Prediction:
         )
 
 
+@dataclass(frozen=True)
+class SweepPoint:
+    """A prediction for other traffic, or `drive_db` above the rated level, without and with the predistorter."""
+
+    traffic: str
+    drive_db: float
+    before: Range
+    after: Range
+
+    @property
+    def name(self) -> str:
+        return f"drive {self.drive_db:+g} dB".replace("+0", "0") if self.traffic == WANTED else self.traffic
+
+    @property
+    def does_harm(self) -> bool:
+        """Whether even the best end leaks more than no predistorter. Above the rated level the clamp must."""
+        before, after = self.before.worst.aclr_db, self.after.best.aclr_db
+        if before is None or after is None or self.drive_db > 0:
+            return False
+        return after > max(before + _SWEEP_HARM_DB, _CLEAN_DB)
+
+    def summary(self) -> dict[str, object]:
+        """As plain values, for JSON."""
+        figures = {"without": self.before.headline, "with": self.after.headline, **self.after.summary()}
+        return {"traffic": self.traffic, "drive_db": self.drive_db, **figures, "does_harm": self.does_harm}
+
+
 @dataclass(frozen=True, eq=False)
 class Excerpt:
     """The signals that a model keeps, in capture units.
@@ -193,3 +222,23 @@ class Record:
     import_error_db: float | None = None
     adjacent_weight: float | None = None
     is_equalised: bool = False
+    sweep: tuple[SweepPoint, ...] = ()
+
+    @property
+    def by_drive(self) -> list[SweepPoint]:
+        return [point for point in self.sweep if point.traffic == WANTED]
+
+    @property
+    def by_traffic(self) -> list[SweepPoint]:
+        return [point for point in self.sweep if point.traffic != WANTED]
+
+    @property
+    def sweep_harm(self) -> str:
+        """In words, where the predistorter leaks more than none. Empty if nowhere."""
+        harmed = ", ".join(point.name for point in self.sweep if point.does_harm)
+        return harmed and f"in ACLR for {harmed}"
+
+    def sweep_summary(self) -> dict[str, object]:
+        """As plain values, for JSON."""
+        kinds = {"by_drive": self.by_drive, "by_traffic": self.by_traffic}
+        return {kind: [point.summary() for point in points] for kind, points in kinds.items()}

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from itertools import groupby
 
+from matplotlib.ticker import EngFormatter
+
 from dpdgen.assets import render
 from dpdgen.backends.manifest import Manifest
+from dpdgen.features.slow import time_constant
 from dpdgen.models import graph as g
 from dpdgen.models.cost import PROTECTION_FLOPS
 from dpdgen.models.predistorter import Predistorter
@@ -37,6 +40,16 @@ def blocks(graph: g.Graph) -> list[Block]:
     return found
 
 
+def slow_envelopes(model: Predistorter) -> list[tuple[str, float, float]]:
+    """What each follows, and its time constants in seconds as that rises and as it falls."""
+    factors = (factor for feature in model.network.features for factor in feature if factor.kind == "slow")
+    rate = model.channel.sample_rate_hz
+    return [
+        ("amplitude" if power == 1 else "power", time_constant(rise, rate), time_constant(fall, rate))
+        for fall, rise, power in sorted({(factor.fall, factor.rise, factor.power) for factor in factors})
+    ]
+
+
 def render_report(
     model: Predistorter,
     graph: g.Graph,
@@ -54,6 +67,8 @@ def render_report(
         manifest=manifest,
         verification=verification,
         plots=plots,
+        slow_envelopes=slow_envelopes(model),
+        seconds=EngFormatter("s", places=1),
         blocks=stages,
         stages=list(dict.fromkeys(names)),
         evm_percent=evm_percent,

@@ -3,7 +3,7 @@
 import base64
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dpdgen.arrays import Complex
 from dpdgen.models.predistorter import Predistorter
+from dpdgen.models.record import Record, SweepPoint
 from dpdgen.report.constellation import constellations
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import channel_spectrum, least_squares_gain, power
@@ -132,6 +133,35 @@ def _constellation(model: Predistorter, traces: list[_Trace]) -> Iterator[Plot]:
         yield _plot(axes, "Constellation", "After a matched filter and one complex gain, with no equaliser.")
 
 
+def _sweep_axes(points: Sequence[SweepPoint], places: Sequence[float], x_label: str, figure: str, line: str) -> Axes:
+    """The worse ends as points, and the range with the predistorter as a bar. A missing figure leaves a gap."""
+    axes = _axes(x_label, {"aclr_db": "ACLR (dBc)", "evm_db": "EVM (dB)"}[figure])
+    ends = [(point.before.worst, point.after.worst, point.after.best) for point in points]
+    without, worst, best = np.array([[getattr(end, figure) for end in own] for own in ends], float).T
+    axes.plot(places, without, "s", ls=line, ms=5, lw=1, color=_WITHOUT, label="no DPD")
+    axes.plot(places, worst, "o", ls=line, ms=5, lw=1, color=_WITH, label="with DPD")
+    axes.vlines(places, best, worst, _WITH, lw=7, alpha=0.25, label="its range")
+    axes.margins(x=0.08, y=0.2)
+    axes.legend(loc="upper left", ncols=3, columnspacing=1)
+    return axes
+
+
+def _sweeps(record: Record) -> Iterator[Plot]:
+    for name, figure in (("ACLR", "aclr_db"), ("EVM", "evm_db")):
+        if points := [point for point in record.by_drive if point.after.of(figure)]:
+            drives = [point.drive_db for point in points]
+            axes = _sweep_axes(points, drives, "drive (dB from the rated level)", figure, "-")
+            caption = "Simulated on the part of the wanted signal around its highest peak, at equal output power."
+            yield _plot(axes, f"{name} against drive", caption)
+    for name, figure in (("ACLR", "aclr_db"), ("EVM", "evm_db")):
+        if points := [point for point in record.by_traffic if point.after.of(figure)]:
+            axes = _sweep_axes(points, range(len(points)), "", figure, "none")
+            axes.set_xticks(range(len(points)), [point.traffic for point in points])
+            axes.set_xlim(-0.5, len(points) - 0.5)
+            caption = "Simulated at the wanted signal's power, for the worst carrier and at that carrier's width."
+            yield _plot(axes, f"{name} for partial traffic", caption)
+
+
 def _cost_curve(model: Predistorter) -> Plot:
     record, axes = model.record, _axes("FLOPs a sample", "validation NMSE (dB)")
     colours = iter(("#d1603d", "#3a8f5c", "#8458a8", "#b08900") * len(record.baselines))
@@ -154,7 +184,7 @@ def _feature_map(model: Predistorter) -> Plot:
     for feature in model.network.features:
         order = sum(factor.power for factor in feature if factor.kind not in ("phase_re", "phase_im"))
         for factor in feature:
-            (envelopes if factor.kind == "env" else taps)[factor.delay, order] += 1
+            (envelopes if factor.kind in ("env", "slow") else taps)[factor.delay, order] += 1
     bases = Counter((head.delay, 1 + head.power) for head in model.network.heads if head.basis in ("tap", "image"))
     kinds = (("envelope", envelopes, _WITH, "o", 0.0), ("I/Q tap", taps, _WITHOUT, "s", 0.14))
     for label, counts, colour, marker, lift in (*kinds, ("basis function", bases, "#3a8f5c", "^", -0.14)):
@@ -177,7 +207,7 @@ def plots(model: Predistorter) -> list[Plot]:
     with matplotlib.rc_context(STYLE):
         found = []
         if traces:
-            found += [*_transfer_curves(traces), _spectra(model, traces)]
+            found += [*_transfer_curves(traces), *_sweeps(record), _spectra(model, traces)]
             found += _constellation(model, traces)
         if record.curve or record.baselines:
             found.append(_cost_curve(model))

@@ -26,6 +26,7 @@ from dpdgen.signals.metrics import decibels, nmse_db, power
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.ranges import predicted_range
 from dpdgen.training.simulation import Engine, Simulation
+from dpdgen.training.sweeps import sweep
 from dpdgen.training.wanted import Wanted, kept_signals
 
 _CURVE_SAMPLES = 32768  # of the validation split, for each of the dozens of points on a cost curve
@@ -154,7 +155,9 @@ def assess(model: Predistorter, testbed: Testbed, options: TrainingOptions, curv
     simulation = replace(testbed.simulation, resolution=error.resolution if error else None)
     model = with_record(model, capture, options, simulation, testbed.wanted, bare_power, error)
     points = sorted(map(testbed.point, curve), key=lambda point: point.flops)
-    return replace(model, record=replace(model.record, curve=tuple(points)))
+    with step("Sweeping drive and traffic"):  # a user's amplifier may be a bench, where each call is a measurement
+        swept = () if testbed.is_exact else sweep(model, simulation, testbed.scaled.train.pa_in)
+    return replace(model, record=replace(model.record, curve=tuple(points), sweep=swept))
 
 
 def refuse_harm(model: Predistorter) -> Predistorter:

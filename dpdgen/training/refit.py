@@ -9,21 +9,21 @@ from functools import partial
 
 import numpy as np
 
-from dpdgen.amplifiers.drift import Evidence, Traffic, evidence_in, fit_drifting_model, updated
-from dpdgen.amplifiers.observation import RESCALED, as_first_seen, spill_db
+from dpdgen.amplifiers.drift import Evidence, evidence_in, updated
+from dpdgen.amplifiers.observation import RESCALED, as_first_seen
 from dpdgen.arrays import Complex, around_peak
-from dpdgen.captures.alignment import is_same_rate
-from dpdgen.captures.capture import Capture, Split
+from dpdgen.captures.capture import Capture
 from dpdgen.captures.splitting import joined
 from dpdgen.errors import InputError
-from dpdgen.fitting.excerpts import TRAIN_SAMPLES, excerpt, loudest_stretch
-from dpdgen.fixed.engine import evaluate_fixed, with_weights
+from dpdgen.fitting.excerpts import loudest_stretch
+from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.models.record import SHOWN_SAMPLES, Linearity, Range
 from dpdgen.progress import step
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import decibels, least_squares_gain, power, resolved_aclr
 from dpdgen.training.assessment import ModelError, model_error, refuse_harm, with_record
+from dpdgen.training.earlier import check_rate, earlier_amplifier, first_model
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.ranges import predicted_range
 from dpdgen.training.reweighting import refit_parts, reweighted
@@ -55,29 +55,13 @@ class _Drift:
     running_aclr_db: float | None  # as recorded, if the predistorter was running on traffic like the wanted signal
 
 
-def _first_model(like: Predistorter) -> Predistorter:
-    """The model that this line of refits began with."""
-    if not like.record.first_weights:
-        return like
-    network = like.network.with_weights(dict(zip(like.network.weights, like.record.first_weights, strict=True)))
-    return replace(with_weights(like, network, network), excerpt=replace(like.excerpt, after=like.excerpt.first_after))
-
-
 def _drift(first: Predistorter, like: Predistorter, wanted: Complex, capture: Capture, modulator: bool) -> _Drift:
-    kept, channel, predistorted = first.excerpt, like.channel, evaluate_fixed(first, first.excerpt.shown)
-    # Any model of an amplifier errs differently on plain and on predistorted inputs, so like is compared with like.
-    known = [Split(kept.pa_in, kept.pa_out)] + ([] if kept.after is None else [Split(predistorted, kept.after)])
-    own_db = spill_db(loudest_stretch(excerpt(capture.train, TRAIN_SAMPLES)).pa_in)
-    pair = min(known, key=lambda pair: abs(spill_db(pair.pa_in) - own_db))
-    is_running, traffic = pair is not known[0], Traffic((kept.pa_in, predistorted), channel)
-    at_first = latest = fit_drifting_model(pair, (like.limit or FULL_SCALE) * like.lsb, traffic)
-    if kept.change is not None:
-        latest = updated(at_first, Split(kept.pa_in, at_first(kept.pa_in) + kept.change), Evidence.ALL, traffic)
-
+    earlier, channel = earlier_amplifier(first, capture), like.channel
+    at_first, latest, pair, traffic = earlier.at_first, earlier.latest, earlier.pair, earlier.traffic
     holds_response = like.record.is_equalised and not capture.is_equalised
     seen, gain = as_first_seen(capture, latest, partial(evaluate_fixed, like), holds_response, not modulator)
     pa_in = evaluate_fixed(like, wanted)
-    needed = pa_in if is_running else wanted * ((like.limit or FULL_SCALE) / (like.clamp or FULL_SCALE))
+    needed = pa_in if earlier.is_running else wanted * ((like.limit or FULL_SCALE) / (like.clamp or FULL_SCALE))
     evidence = evidence_in(seen.train.pa_in, needed)
     if evidence in _HELD:
         seen = _noted(seen, f"{_HELD[evidence]} The weights and the figures take the rest to be as it was.")
@@ -94,7 +78,9 @@ def _drift(first: Predistorter, like: Predistorter, wanted: Complex, capture: Ca
     errors = model_error(now, seen.test, channel), model_error(at_first, pair, channel)
     error = errors[0]._replace(resolution=errors[0].resolution.or_worse(errors[1].resolution))
     recorded = (
-        resolved_aclr(loudest_stretch(seen.train).pa_out, channel) if is_running and evidence not in _HELD else None
+        resolved_aclr(loudest_stretch(seen.train).pa_out, channel)
+        if earlier.is_running and evidence not in _HELD
+        else None
     )
     counts = is_alike or change_db > _OTHER_TRAFFIC_DB
     return _Drift(at_first, now, counts, error, replace(seen, channel=channel), gain, recorded and recorded.worst_db)
@@ -122,14 +108,10 @@ def refit(
     like: Predistorter, capture: Capture, options: TrainingOptions, wanted: Wanted | None, amplifier: Amplifier | None
 ) -> Predistorter:
     """`wanted` replaces the earlier wanted signal. `amplifier` stands in for the model of the amplifier."""
-    if not is_same_rate(capture.channel.sample_rate_hz, like.channel.sample_rate_hz):
-        raise InputError(
-            f"This capture is sampled at {capture.channel.sample_rate_hz:.9g} Hz, but the earlier model works at "
-            f"{like.channel.sample_rate_hz:.9g} Hz. Capture at that rate, or train a new model."
-        )
+    check_rate(capture, like)
     if wanted:
         check_level(wanted, (like.clamp or FULL_SCALE) * like.lsb)
-    signal, first = wanted or Wanted(like.excerpt.wanted, like.rated_rms), _first_model(like)
+    signal, first = wanted or Wanted(like.excerpt.wanted, like.rated_rms), first_model(like)
     capture = capture.for_training(options.correct_modulator)
     with step("Comparing the amplifier with its earlier self"):
         shown = signal.samples[around_peak(signal.samples, SHOWN_SAMPLES)]
@@ -156,8 +138,8 @@ def refit(
         raise InputError(f"The recorded output is far cleaner than this PA input could make it. {RESCALED}")
     if (drift.counts or amplifier) and (error is None or max(_gains_db(old, error.resolution)) >= _WORTH_DB):
         with step("Refitting the weights"):
-            earlier_amplifier = drift.first if is_rated and not amplifier else None
-            parts = refit_parts(first, earlier_amplifier, offset, [like.excerpt.shown] * bool(wanted), options.seed)
+            as_it_was = drift.first if is_rated and not amplifier else None
+            parts = refit_parts(first, as_it_was, offset, [like.excerpt.shown] * bool(wanted), options.seed)
             for weight in options.leakage_weight * np.array([1, 1 / 4, 4]):  # each trades ACLR against EVM
                 trial = reweighted(first, now, parts, weight)
                 gains = _gains_db(old_range.worst, range_of(trial).worst)

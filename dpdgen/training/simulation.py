@@ -19,6 +19,7 @@ from dpdgen.signals.metrics import power
 type Engine = Callable[[Predistorter, Complex], Complex]
 
 _POWER_PASSES = 4  # each leaves less than half of the error in dB, even in deep compression
+_SAME_LEVEL = 0.01  # what is left after so small a step moves no figure by 0.1 dB
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,9 @@ class Simulation:
         """The PA input without a predistorter that gives this output power. `gain` is a first guess."""
         drive = np.sqrt(output_power / power(self.wanted)) / abs(gain)
         for _ in range(_POWER_PASSES):
-            drive *= np.sqrt(output_power / power(self.amplifier(limited(self.wanted * drive, self.drive))))
+            drive *= (change := np.sqrt(output_power / power(self.amplifier(limited(self.wanted * drive, self.drive)))))
+            if abs(change - 1) < _SAME_LEVEL:
+                break
         return limited(self.wanted * drive, self.drive)
 
     def linearity(self, pa_out: Complex) -> Linearity:

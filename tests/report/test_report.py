@@ -12,8 +12,11 @@ import pytest
 from handmade_models import handmade_model
 
 from dpdgen.api.generate import generate
+from dpdgen.features.feature import Factor
+from dpdgen.models.network import Head, Network
 from dpdgen.models.record import CurvePoint, Linearity, Prediction, Record, Scores
 from dpdgen.report.constellation import constellations
+from dpdgen.report.page import slow_envelopes
 from dpdgen.report.plots import plots
 from dpdgen.signals.waveforms import ofdm, qam
 
@@ -74,6 +77,14 @@ def test_the_page_renders_in_chromium_with_names_that_hold_markup(tmp_path):
     # The plots were drawn: only they use this orange.
     pixels = matplotlib.image.imread(tmp_path / "page.png")[..., :3]
     assert (np.abs(pixels - np.array([0xD1, 0x60, 0x3D]) / 255).max(axis=-1) < 0.15).sum() > 500
+
+
+def test_slow_envelopes_are_listed_with_their_time_constants():
+    model = handmade_model()
+    network = Network({(Head("tap"), (Factor("slow", 0, 2, 3, 10),)): 0.1, (Head("tap"), (Factor("env"),)): 0.1})
+    ((followed, rise, fall),) = slow_envelopes(replace(model, network=network))
+    samples = np.array([rise, fall]) * model.channel.sample_rate_hz
+    assert followed == "power" and samples == pytest.approx([16 * 7.5, 16 * 1023.5], rel=0.01)
 
 
 def test_plots_without_data_are_left_out():
