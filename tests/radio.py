@@ -49,3 +49,9 @@ def leakage_db(loop):
 def true_leakage_db(model, amplifier=saleh, wanted=None):
     wanted = traffic(99, 32_768) if wanted is None else wanted
     return leakage_db(amplifier(dpdgen.predistort(model, wanted, loop=True)))
+
+
+def is_in_range(true_db, said):
+    """`said` is what `--json` gives under "simulated". The range must be narrow enough to mean something."""
+    best_db, worst_db = said["aclr_range_db"]
+    return best_db - 0.5 < true_db < worst_db == said["with"]["aclr_db"] < true_db + 4

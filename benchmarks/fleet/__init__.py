@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from shared_steps import DATA
+
 from fleet.drawn import STRUCTURES
 from fleet.published import CMOS_28GHZ, GAN_2GHZ, polynomial_amplifier
-from shared_steps import DATA
 
 _RATE = 491.52e6
 _OPENDPD_PEAKS = {

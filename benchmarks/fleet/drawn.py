@@ -1,8 +1,9 @@
 """Amplifiers drawn at random, in structures that no model of dpdgen has. Full drive peaks at 1, and signals loop."""
 
 import numpy as np
-from fleet.published import polynomial_amplifier
 from numpy.polynomial import Chebyshev, Polynomial
+
+from fleet.published import polynomial_amplifier
 
 
 def _normal(rng, *shape):
@@ -71,7 +72,10 @@ def volterra(rng):
     transistor, taps = _transistor(rng, rng.uniform(0.9, 1.2)), rng.integers(-1, 5, (8, 3))
     sizes = 0.025 * _normal(rng, 8)
     return lambda x: transistor(
-        x + sum(s * np.roll(x, a) * np.roll(x, b) * np.roll(x, c).conj() for s, (a, b, c) in zip(sizes, taps, strict=True))
+        x
+        + sum(
+            s * np.roll(x, a) * np.roll(x, b) * np.roll(x, c).conj() for s, (a, b, c) in zip(sizes, taps, strict=True)
+        )
     )
 
 

@@ -12,7 +12,6 @@ from numpy.polynomial import chebyshev
 from scipy import fft
 
 from dpdgen.amplifiers.block_model import BlockModel, fit_block_model
-from dpdgen.amplifiers.forward import JITTER_DB
 from dpdgen.arrays import Complex, Mask, around_peak, delayed, limited
 from dpdgen.captures.capture import Split, is_active
 from dpdgen.fitting.excerpts import settled
@@ -24,6 +23,7 @@ from dpdgen.signals.simulated import noise
 # The block model holds the amplifier's long memory and sharp bends. A change of it needs fewer terms.
 _ORDER, _NEAR_TAPS, _INPUT_TAPS = 9, (-2, -1, 1, 2, 3, 5, 8), range(-2, 4)
 LINEAR_TAPS = range(-8, 17)
+_JITTER_DB = 25.0  # noise this far below a signal is about as large as what a predistorter adds to it
 _FELT_SAMPLES = 8192  # of each signal: about a hundred for each term
 _ADJACENT_WEIGHT = 30.0  # so that a change is taken for a linear one wherever the capture cannot tell
 _DISTRUST = 0.03  # the share of a capture's unexplained power that may be the model's misfit and not noise
@@ -90,7 +90,7 @@ class Traffic:
         pa_in = np.concatenate([signal[around_peak(signal, _FELT_SAMPLES)] for signal in self.inputs])
         pa_in = pa_in[: len(pa_in) // FRAME * FRAME]
         terms = amplifier.regressors(
-            pa_in + noise(power(pa_in), JITTER_DB, len(pa_in), np.random.default_rng(0)), evidence
+            pa_in + noise(power(pa_in), _JITTER_DB, len(pa_in), np.random.default_rng(0)), evidence
         )
         window = np.hanning(FRAME) / np.sqrt(np.mean(np.hanning(FRAME) ** 2))
         spectra = fft.fft(terms.reshape(len(terms), -1, FRAME) * window, norm="ortho")

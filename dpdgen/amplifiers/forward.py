@@ -1,61 +1,137 @@
-"""A model of the amplifier itself, fitted to the capture."""
+"""Models of the amplifier itself, fitted to the capture.
 
-from dataclasses import dataclass, replace
+A capture shows only how the amplifier answers inside the input's band, yet a predistorter drives it outside too.
+What happens there follows from the amplifier's structure, which is unknown. So several families are fitted. Each
+counts by its evidence, and by how sure it is on a predistorted signal. Draws from them stay as the model's rivals.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from dpdgen.amplifiers.block_model import BlockModel, fit_block_model
+from dpdgen.amplifiers.evidence import Posterior, posterior
+from dpdgen.amplifiers.ilc import learn_input
+from dpdgen.amplifiers.misfit import Misfit, misfit_of
+from dpdgen.amplifiers.regressors import Regressors
 from dpdgen.amplifiers.scaled_capture import ScaledCapture
-from dpdgen.arrays import Complex, limited
-from dpdgen.captures.capture import Split
-from dpdgen.fitting.candidates import Candidates
-from dpdgen.fitting.derivatives import output_of
-from dpdgen.fitting.objective import Objective, make_objective
-from dpdgen.fitting.sparse import grown_and_pruned
-from dpdgen.models.network import Network
+from dpdgen.amplifiers.seen import Seen
+from dpdgen.amplifiers.terms import Part, first_guess
+from dpdgen.arrays import Complex, Real, limited
+from dpdgen.features.feature import Factor
+from dpdgen.features.history import Slow, slow_values
+from dpdgen.fitting.excerpts import loudest_part
 from dpdgen.progress import step
-from dpdgen.signals.metrics import least_squares_gain, power
-from dpdgen.signals.simulated import noise
+from dpdgen.signals.channel import Channel
 
-JITTER_DB = 25.0
-"""Noise this far below a signal is about as large as the correction that a predistorter adds to it."""
 
-_BUDGET, _CYCLES = 300, 2  # small, since the block model leaves little and a larger network extrapolates worse
+class Family(NamedTuple):
+    """`growth` is how far its terms may outgrow their priors, in nepers of variance."""
+
+    parts: tuple[Part, ...]
+    growth: float
+
+
+_FAMILIES = (
+    Family(("cosine", "filters"), 0),  # a smooth transistor between two filters, in which no term grows large
+    Family(("cosine", "filters"), 3),
+    Family(("cosine",), 3),
+    Family(("polynomial", "filters"), 3),
+    Family(("polynomial",), 8),  # a generalised memory polynomial, whose terms may be large and cancel
+)
+_FIRST_FAMILY = _FAMILIES[1]  # it comes near the best on every amplifier tried
+_LEAST_SHARE = 0.01  # a family with less is left out, which halves the model's time where its curves go with it
+# Each pair holds where the error is white noise, and is added to where none of it is.
+_DISTRUST = 3.0, 300.0  # samples that count as one
+_NATS = 10.0, 1000.0  # of evidence for a factor e in a family's share; at face value one family would always take all
+_SLICES = 18  # a third of them is held out, from all over each recording
+_RIVALS = 8  # their median is steady to about a dB
+_PROBE_SAMPLES, _PROBE_PASSES = 8192, 3  # a rough predistortion of a few hundred peaks
 
 
 @dataclass(frozen=True, eq=False)
 class ForwardModel:
-    """An `Amplifier`: a block model, plus a network for what that misses.
+    """An `Amplifier`. It takes its input for a loop, saturates at `drive`, and knows nothing beyond.
 
-    It saturates at the largest input of the capture, and knows nothing beyond.
+    `weights` has a row for the model, and then one for each of its rivals.
     """
 
-    blocks: BlockModel
-    remainder: Network
-    scale: float
+    regressors: Regressors
+    weights: Complex
     drive: float
     gain: complex
+    misfit: Misfit
+
+    @property
+    def slow_envelopes(self) -> list[Factor]:
+        return list(self.regressors.slow_means)
 
     def __call__(self, pa_in: Complex) -> Complex:
-        signal = limited(pa_in, self.drive) / self.scale
-        return (self.blocks(signal) + output_of(self.remainder, signal)) * (self.gain * self.scale)
+        return self._outputs(pa_in, 0)
+
+    def rivals(self, pa_in: Complex) -> Complex:
+        """[rivals, samples]: the outputs of other amplifiers that would have given much the same capture."""
+        return self._outputs(pa_in, slice(1, None))
+
+    def _outputs(self, pa_in: Complex, rows: int | slice) -> Complex:
+        drive = limited(pa_in / self.drive, 1.0)
+        output = self.regressors.summed(self.weights[rows], drive, slow_values(drive, self.slow_envelopes))
+        return np.asarray(output * np.complex128(self.gain * self.drive))
 
 
-def fit_forward_model(scaled: ScaledCapture, seed: int) -> ForwardModel:
-    train, rng = scaled.train, np.random.default_rng([seed, 1])
-    relative = least_squares_gain(train.pa_in, train.pa_out)
+def _distrust(misfit_share: float) -> float:
+    return _DISTRUST[0] + _DISTRUST[1] * misfit_share
 
-    def objective(split: Split) -> Objective:
-        # Noise on the input keeps the network from answering strongly at frequencies that the capture lacks.
-        signal = split.pa_in + noise(power(split.pa_in), JITTER_DB, len(split), rng)
-        missed = split.pa_out / relative - blocks(split.pa_in)
-        return make_objective(signal, signal + missed, scaled.usable(split) & scaled.within(split.pa_in, scaled.drive))
 
+def _regressors(scaled: ScaledCapture, seen: Seen) -> Regressors:
+    means = {factor: values[seen.usable].mean(keepdims=True) for factor, values in seen.slow.items()}
+    guess = first_guess(seen.split.pa_in[seen.usable], seen.split.pa_out[seen.usable])
+    return Regressors(guess, scaled.window.delays, scaled.corrects_modulator, means)
+
+
+def _first_fit(regressors: Regressors, seen: Seen, channel: Channel) -> tuple[Posterior, Seen, Misfit]:
+    """It shows each later recording's receiver, which is taken out, and on the samples that it leaves, the misfit."""
+    is_held_out = np.arange(len(seen.split)) * _SLICES // len(seen.split) % 3 == 1
+    given = seen.equations(regressors, _FIRST_FAMILY.parts, seen.usable & ~is_held_out)
+    fit = posterior(given, *_FIRST_FAMILY, _distrust(0), draws=0)
+    seen = seen.on_one_receiver(fit.weights[len(regressors.listed) :])
+    left = seen.split.pa_out - regressors.summed(fit.weights, seen.split.pa_in, seen.slow)
+    return fit, seen, misfit_of(left, seen.split, seen.usable & is_held_out, channel)
+
+
+def _doubts(scaled: ScaledCapture, seen: Seen, regressors: Regressors, fits: list[Posterior]) -> Real:
+    """Each family's variance on a signal that is predistorted for the first."""
+    wanted = loudest_part(seen.split, _PROBE_SAMPLES).pa_in
+    gain = scaled.gain * scaled.reach / (seen.gain * scaled.drive)
+    usual: Slow = {factor: mean.repeat(len(wanted)) for factor, mean in regressors.slow_means.items()}
+    probe, _ = learn_input(partial(regressors.summed, fits[0].weights, slow=usual), wanted, gain, 1, _PROBE_PASSES)
+    scatter = regressors.summed(np.vstack([fit.draws - fit.weights for fit in fits]), probe, usual)
+    return np.asarray(scatter.reshape(len(fits), -1).var(axis=1))
+
+
+def _mixed(fits: list[Posterior], shares: Real, scatter: float) -> Complex:
+    """The model's weights and its rivals'. Each family has its share of the one, and of the others' number."""
+    shares = shares * (shares > _LEAST_SHARE)
+    shares /= shares.sum()
+    drawn = (fits[index] for index in np.searchsorted(shares.cumsum(), (np.arange(_RIVALS) + 0.5) / _RIVALS).tolist())
+    rivals = [fit.weights + scatter * (fit.draws[rival] - fit.weights) for rival, fit in enumerate(drawn)]
+    return np.array([shares @ [fit.weights for fit in fits], *rivals])
+
+
+def fit_forward_model(scaled: ScaledCapture, seen: Seen) -> ForwardModel:
     with step("Modelling the amplifier"):
-        blocks = fit_block_model(
-            train.pa_in, train.pa_out / relative, scaled.usable(train), scaled.capture.shows_memory
-        )
-        candidates = Candidates(objective(train), scaled.window, "tanh", scaled.corrects_modulator)
-        validation, drawn = objective(scaled.validation), np.random.default_rng(seed)
-        network = grown_and_pruned(Network({}), candidates, validation, "ops", _BUDGET, _CYCLES, drawn)
-    return ForwardModel(blocks, replace(network, residual=False), scaled.scale, scaled.drive, scaled.gain * relative)
+        regressors = _regressors(scaled, seen)
+        first, seen, misfit = _first_fit(regressors, seen, scaled.capture.channel)
+        given = seen.equations(regressors, {part for family in _FAMILIES for part in family.parts}, seen.usable)
+        # Without the filters, other terms must take their place, so such a family starts afresh.
+        fits = [
+            posterior(given, *family, _distrust(misfit.share), _RIVALS, first if "filters" in family.parts else None)
+            for family in _FAMILIES
+        ]
+        evidence = np.array([fit.evidence for fit in fits]) / (_NATS[0] + _NATS[1] * misfit.share)
+        shares = special.softmax(evidence - np.log(_doubts(scaled, seen, regressors, fits)))
+    # The rivals scatter only as they would on noise, since a prediction counts the misfit apart.
+    scatter = np.sqrt(_distrust(0) / _distrust(misfit.share))
+    return ForwardModel(regressors, _mixed(fits, shares, scatter), scaled.drive, seen.gain, misfit)

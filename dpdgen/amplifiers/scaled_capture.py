@@ -77,10 +77,8 @@ def scale_capture(
             f"{abs(capture.gain):.4g} in the capture's units. Choose a nearer one, or peak."
         )
     scale = lsb * FULL_SCALE
-    train, validation = (
-        Split(part.pa_in.astype(complex) / scale, part.pa_out.astype(complex) / (gain * scale), part.seams)
-        for part in (excerpt(capture.train, TRAIN_SAMPLES), excerpt(capture.validation, VALIDATION_SAMPLES))
-    )
+    train = excerpt(capture.train, TRAIN_SAMPLES).in_units(scale, gain)
+    validation = excerpt(capture.validation, VALIDATION_SAMPLES).in_units(scale, gain)
     # The memory is lost after each seam, so it may take only an eighth of a stretch.
     stretch = min(len(split) // (len(split.seams) + 1) for split in (train, validation))
     supported = min(usual.memory, max(stretch // 8, 8))

@@ -1,10 +1,12 @@
 """An amplifier's input and output, aligned and split: what training starts from."""
 
 import hashlib
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,17 +30,26 @@ def is_active(signal: Complex) -> Mask:
     return np.repeat(peaks >= _SILENT * peaks.max(), _SLOT)[: len(signal)]
 
 
+class Origin(NamedTuple):
+    """Where a stretch begins in the whole `recording`, which holds its history."""
+
+    recording: Split
+    start: int
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     """Time-aligned signals in their captured units. A new stretch of time starts at each of `seams`.
 
     `ambiguous` is the DC and the I/Q image that were found in the output, and may be the receiver's.
+    `cut_from` has an origin for each stretch, unless this is a whole recording.
     """
 
     pa_in: Complex
     pa_out: Complex
     seams: tuple[int, ...] = ()
     ambiguous: Complex | None = None
+    cut_from: tuple[Origin, ...] = ()
 
     def __len__(self) -> int:
         return len(self.pa_in)
@@ -54,15 +65,44 @@ class Split:
     def active(self) -> Mask:
         return is_active(self.pa_in)
 
+    @property
+    def stretches(self) -> list[range]:
+        return [range(*ends) for ends in pairwise((0, *self.seams, len(self)))]
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        return self.cut_from or tuple(Origin(self, stretch.start) for stretch in self.stretches)
+
+    @property
+    def recordings(self) -> dict[Split, list[tuple[range, range]]]:
+        """For each recording, its stretches: where they lie here, and where in it."""
+        found: dict[Split, list[tuple[range, range]]] = {}
+        for here, (recording, start) in zip(self.stretches, self.origins, strict=True):
+            found.setdefault(recording, []).append((here, range(start, start + len(here))))
+        return found
+
+    def origins_at(self, rows: Iterable[int]) -> tuple[Origin, ...]:
+        starts, origins = (0, *self.seams), self.origins
+        places = ((row, bisect_right(starts, row) - 1) for row in rows)
+        return tuple(Origin(origins[k].recording, origins[k].start + row - starts[k]) for row, k in places)
+
     def part(self, start: int, stop: int) -> Split:
         seams = tuple(seam - start for seam in self.seams if start < seam < stop)
         ambiguous = None if self.ambiguous is None else self.ambiguous[start:stop]
-        return Split(self.pa_in[start:stop], self.pa_out[start:stop], seams, ambiguous)
+        origins = self.origins_at(start + row for row in (0, *seams))
+        return Split(self.pa_in[start:stop], self.pa_out[start:stop], seams, ambiguous, origins)
+
+    def in_units(self, amplitude: float, gain: complex) -> Split:
+        """The input over `amplitude`, and the output over `gain` times that. The recordings keep their units."""
+        signals = self.pa_in.astype(complex) / amplitude, self.pa_out.astype(complex) / (gain * amplitude)
+        return Split(*signals, self.seams, cut_from=self.origins)
 
     def through(self, linear: Callable[[Complex], Complex]) -> Split:
         """With a gain or a filter after the amplifier."""
         ambiguous = None if self.ambiguous is None else linear(self.ambiguous)
-        return replace(self, pa_out=linear(self.pa_out), ambiguous=ambiguous)
+        wholes = {recording: recording.through(linear) for recording in dict(self.cut_from)}
+        origins = tuple(Origin(wholes[recording], start) for recording, start in self.cut_from)
+        return replace(self, pa_out=linear(self.pa_out), ambiguous=ambiguous, cut_from=origins)
 
     def longest_stretch(self) -> Split:
         """Silence does not count towards a stretch's length."""

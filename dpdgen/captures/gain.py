@@ -6,8 +6,10 @@ import numpy as np
 
 from dpdgen.captures.amplifier_fit import AmplifierFit, fitting_rows, signal_rows, subsample
 from dpdgen.captures.capture import Capture, Split
+from dpdgen.captures.splitting import joined
 from dpdgen.errors import InputError
 
+_SAME_PEAK = 0.995  # the limiter holds a predistorted input just below the first capture's peak
 _PEAKS = 15  # their median error corrects the fit, and one noisy sample does not move it
 
 
@@ -29,8 +31,16 @@ def target_gain(capture: Capture, choice: str | complex = "peak") -> complex:
     return number
 
 
+def _driven_hardest(split: Split) -> Split:
+    """The first recording that reaches the highest input, so that further rounds do not move the gain."""
+    wholes = [joined([split.part(here.start, here.stop) for here, _ in own]) for own in split.recordings.values()]
+    highest = np.abs(split.pa_in).max()
+    return next(whole for whole in wholes if np.abs(whole.pa_in).max() >= _SAME_PEAK * highest)
+
+
 def peak_gain(split: Split) -> float:
     """The largest output over the largest input. A fit picks the peaks, so that noise cannot."""
+    split = _driven_hardest(split)
     rows = fitting_rows(split.pa_in, signal_rows(split))
     amplifier = AmplifierFit.fit(split.pa_in, split.pa_out, rows)
     modelled = np.abs(amplifier.output(split.pa_in, rows))

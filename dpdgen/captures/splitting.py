@@ -22,7 +22,7 @@ def joined(parts: list[Split]) -> Split:
     ambiguous = None
     if any(part.ambiguous is not None for part in parts):
         ambiguous = np.concatenate([0 * p.pa_out if p.ambiguous is None else p.ambiguous for p in parts])
-    return Split(pa_in, pa_out, tuple(seams[1:]), ambiguous)
+    return Split(pa_in, pa_out, tuple(seams[1:]), ambiguous, sum((part.origins for part in parts), ()))
 
 
 def three_splits(whole: Split) -> tuple[list[Split], bool]:

@@ -1,5 +1,6 @@
 """What a feature is: a product of one or two real factors of the delayed input x."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,18 +48,19 @@ def feature_name(feature: Feature) -> str:
 
 
 class FeatureSource:
-    """Evaluates features on one signal, in that signal's precision."""
+    """Evaluates features on one signal, in that signal's precision. `slow` holds envelopes that know their history."""
 
-    def __init__(self, signal: Complex) -> None:
-        self.signal = signal
+    def __init__(self, signal: Complex, slow: Mapping[Factor, Real] | None = None) -> None:
+        self.signal, self.slow = signal, slow or {}
         self.envelope: Real = np.abs(signal)
-        self.rotation: Complex = np.divide(
-            signal.conj(), self.envelope, out=np.zeros_like(signal), where=self.envelope > 0
-        )
+        is_there = self.envelope > np.finfo(self.envelope.dtype).tiny  # dividing by less overflows
+        self.rotation: Complex = np.divide(signal.conj(), self.envelope, out=np.zeros_like(signal), where=is_there)
 
     def factor(self, factor: Factor) -> Real:
         if factor.kind == "env":
             return np.asarray(delayed(self.envelope, factor.delay) ** factor.power)
+        if factor in self.slow:
+            return self.slow[factor]
         if factor.kind == "slow":
             padded = np.pad(self.envelope, (0, max(-factor.delay, 0)))  # it outlasts the signal's end
             (level,) = slow_envelopes(padded, factor.power, [(factor.rise, factor.fall)])

@@ -72,6 +72,10 @@ class Candidates:
         rows = rows[np.argsort(-np.abs(self.objective.signal[rows]), kind="stable")[:_DICTIONARY_SAMPLES]]
         return Regression(self.dictionary, self.objective.signal, self.objective.target, np.sort(rows))
 
+    @property
+    def _slow(self) -> list[Feature]:
+        return [(factor,) for factor in self.objective.slow]
+
     def nominees(self, at: Evaluation) -> list[Feature]:
         """The features of the whole dictionary that would help most as a gain on x(n)."""
         error, regression = self.objective.from_bins(at.residuals).conj(), self._regression
@@ -98,6 +102,8 @@ class Candidates:
         features = [
             *network.features,
             *nominees,
+            *self._slow,
+            *((*slow, *level) for slow in self._slow for level in _envelopes([0], 2)),
             *_envelopes(near, _ORDER),
             *_envelopes(delays, 1),
             *_envelopes(far, 2),

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dpdgen.arrays import Complex, Real
+from dpdgen.features.history import slow_values
 from dpdgen.fitting.objective import FRAME, Objective, make_objective
 from dpdgen.models.evaluation import activate
 from dpdgen.models.network import BIAS, Activation, Head, Link, Network, Neuron, Source, Target
@@ -96,8 +97,9 @@ class Evaluation:
 
 
 def output_of(network: Network, signal: Complex) -> Complex:
-    """The bare network's output, without clamp or limiter."""
-    objective = make_objective(signal, np.ones_like(signal), np.ones(len(signal), bool))
+    """The bare network's output, without clamp or limiter, for a signal that loops."""
+    slow = slow_values(signal, network.slow_envelopes)
+    objective = make_objective(signal, np.ones_like(signal), np.ones(len(signal), bool), slow=slow)
     return Evaluation(network, objective).output[: len(signal)].astype(complex)
 
 

@@ -9,6 +9,7 @@ from scipy import fft
 
 from dpdgen.arrays import Complex, Integers, Mask, Real
 from dpdgen.features.feature import Factor, Feature, FeatureSource
+from dpdgen.features.history import Slow
 from dpdgen.models.network import Head
 from dpdgen.signals.channel import Channel
 
@@ -24,6 +25,7 @@ class Objective:
 
     `weigh` scales each sample by `direct`, and adds its conjugate times `mirror`: an amplifier answers
     differently to errors of amplitude and of phase. `bins` then weighs the spectrum of each frame.
+    `slow` holds the slow envelopes on offer, with the history that the signal itself may lack.
     All arrays have one length, a multiple of `FRAME`, and single precision.
     """
 
@@ -32,6 +34,7 @@ class Objective:
     direct: Complex
     mirror: Complex | None = None
     bins: Real | None = None
+    slow: Slow = field(default_factory=dict)
     _cache: dict[Feature, Real] = field(default_factory=dict, init=False, repr=False)
     _bases: dict[tuple[str, int, bool], Complex] = field(default_factory=dict, init=False, repr=False)
     _influences: dict[Head, Complex] = field(default_factory=dict, init=False, repr=False)
@@ -41,7 +44,7 @@ class Objective:
 
     @cached_property
     def _source(self) -> FeatureSource:
-        return FeatureSource(self.signal)
+        return FeatureSource(self.signal, self.slow)
 
     @cached_property
     def usable(self) -> Mask:
@@ -167,6 +170,7 @@ def make_objective(
     usable: Mask,
     response: tuple[Complex, Complex] | None = None,
     spectrum: Real | None = None,
+    slow: Slow | None = None,
 ) -> Objective:
     """An objective whose loss is an NMSE: relative to the target, or with a `response` to the signal.
 
@@ -185,6 +189,7 @@ def make_objective(
         framed(weight * (1 + 0j if response is None else response[0])),
         None if response is None else framed(weight * response[1]),
         None if spectrum is None else np.tile(np.sqrt(spectrum), frames).astype(np.float32),
+        {factor: np.pad(values, (0, -len(values) % FRAME)) for factor, values in (slow or {}).items()},
     )
 
 
@@ -202,6 +207,7 @@ def joined(objectives: Sequence[Objective]) -> Objective:
         np.concatenate([objective.direct for objective in objectives]),
         np.concatenate(mirrors) if any(objective.mirror is not None for objective in objectives) else None,
         np.concatenate(bins) if any(objective.bins is not None for objective in objectives) else None,
+        {factor: np.concatenate([own.feature((factor,)) for own in objectives]) for factor in objectives[0].slow},
     )
 
 

@@ -11,7 +11,6 @@ from dpdgen.instruments.bench import Bench, Observation
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.signals.demodulation import qam_evm_db
 from dpdgen.signals.metrics import Aclr, evm_percent, inband_evm_db, loop_aclr, nmse_db, power_db
-from dpdgen.signals.simulated import looped
 from dpdgen.signals.waveforms import Waveform
 
 NO_DPD = "no DPD"
@@ -28,8 +27,7 @@ def predistorted(model: Predistorter | None, wanted: Complex) -> Complex:
     if model is None:
         return wanted
     clamp, peak = ((steps or FULL_SCALE) * model.lsb for steps in (model.clamp, model.capture_peak or model.limit))
-    output = looped(lambda signal: evaluate_fixed(model, signal), wanted * clamp)
-    return output / peak
+    return evaluate_fixed(model, wanted * clamp, loop=True) / peak
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpdgen.amplifiers.forward import ForwardModel
 from dpdgen.amplifiers.scaled_capture import ScaledCapture
 from dpdgen.arrays import around_peak
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import CheckError
+from dpdgen.features.history import replayed
 from dpdgen.fitting.excerpts import excerpt, settled
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import Network
 from dpdgen.models.predistorter import Predistorter
-from dpdgen.models.record import SHOWN_SAMPLES, CurvePoint, Excerpt, Linearity, Prediction, Range, Record, Scores
+from dpdgen.models.record import SHOWN_SAMPLES, CurvePoint, Excerpt, Linearity, Prediction, Record, Scores
 from dpdgen.progress import step
 from dpdgen.signals import metrics
 from dpdgen.signals.amplifier import Amplifier
@@ -33,7 +35,10 @@ _CURVE_SAMPLES = 32768  # of the validation split, for each of the dozens of poi
 
 
 class Figures(NamedTuple):
-    """What word lengths and targets are judged by: NMSE on the validation split, and simulated ACLR."""
+    """What word lengths and targets are judged by: NMSE on the validation split, and simulated ACLR.
+
+    For an ACLR target it is the worse end of the range.
+    """
 
     nmse_db: float
     aclr_db: float | None
@@ -48,13 +53,16 @@ class ModelError(NamedTuple):
 
 def post_inverse_db(model: Predistorter, split: Split, engine: Engine) -> float:
     """NMSE of the model on the PA output over the target gain, against the PA input."""
+    slow = model.network.slow_envelopes
+    output, split = replayed(split, lambda own: engine(model, own.pa_out / model.target_gain, loop=bool(slow)), slow)
     usable = split.usable(model.network.memory, model.lookahead)
-    return nmse_db(engine(model, split.pa_out / model.target_gain)[usable], split.pa_in[usable])
+    return nmse_db(output[usable], split.pa_in[usable])
 
 
 def model_error(amplifier: Amplifier, split: Split, channel: Channel) -> ModelError:
-    split = excerpt(split, SHOWN_SAMPLES)
-    modelled, measured = amplifier(split.pa_in) * settled(split), split.pa_out * settled(split)
+    slow = amplifier.slow_envelopes if isinstance(amplifier, ForwardModel) else []
+    output, split = replayed(excerpt(split, SHOWN_SAMPLES), lambda own: amplifier(own.pa_in), slow)
+    modelled, measured = output * settled(split), split.pa_out * settled(split)
     lower, upper, _ = metrics.added_leakage(modelled - measured, measured, channel) or (None, None, None)
     evm_db = metrics.inband_evm_db(modelled, measured, channel)
     return ModelError(nmse_db(modelled, measured), Linearity(lower, upper, evm_db))
@@ -85,9 +93,13 @@ class Testbed:
     def model_error(self, split: Split) -> ModelError | None:
         return None if self.is_exact else model_error(self.amplifier, split, self.scaled.capture.channel)
 
-    def figures(self, model: Predistorter, engine: Engine, with_aclr: bool = True) -> Figures:
-        aclr_db = self.simulation.linearity(self.simulation.output(model, engine)).aclr_db if with_aclr else None
-        return Figures(post_inverse_db(model, self.scaled.capture.validation, engine), aclr_db)
+    def figures(self, model: Predistorter, engine: Engine, options: TrainingOptions) -> Figures:
+        simulation, pa_in = self.simulation, engine(model, self.wanted.samples, loop=True)
+        if options.target_aclr is None:
+            linearity = simulation.linearity(simulation.amplified(pa_in))
+        else:
+            linearity = predicted_range(simulation, pa_in).worst
+        return Figures(post_inverse_db(model, self.scaled.capture.validation, engine), linearity.aclr_db)
 
     def point(self, network: Network) -> CurvePoint:
         model, split = self.predistorter("", network), excerpt(self.scaled.capture.validation, _CURVE_SAMPLES)
@@ -106,13 +118,13 @@ def with_record(
 ) -> Predistorter:
     """With its figures. `bare_power` is the output power that the back-off is counted from."""
     with step("Scoring the model"):
-        predistorted, bare = evaluate_fixed(model, simulation.wanted), replace(simulation, offset=0.0)
+        predistorted, bare = evaluate_fixed(model, simulation.wanted, loop=True), replace(simulation, offset=0.0)
         after = simulation.amplified(predistorted)
         plain = bare.bare_input(power(after), capture.gain)
         before = bare.amplified(plain)
         ranges = {
-            "without": Range(*predicted_range(bare, plain)),
-            "with": Range(*predicted_range(simulation, predistorted)),
+            "without": predicted_range(bare, plain, is_bare=True),
+            "with": predicted_range(simulation, predistorted),
         }
         backoff_db = decibels(bare_power / power(after) * power(simulation.wanted) / wanted.rms**2)
         notes = capture.notes + wanted.notes
@@ -152,12 +164,17 @@ def assess(model: Predistorter, testbed: Testbed, options: TrainingOptions, curv
         note = "For the NMSE target, the post-inverse weighs more in the loss than usual, which costs some ACLR."
         capture = replace(capture, corrections=(*capture.corrections, note))
     bare_power, error = power((capture.first or capture.train).pa_out), testbed.model_error(capture.test)
-    simulation = replace(testbed.simulation, resolution=error.resolution if error else None)
-    model = with_record(model, capture, options, simulation, testbed.wanted, bare_power, error)
+    model = with_record(model, capture, options, testbed.simulation, testbed.wanted, bare_power, error)
     points = sorted(map(testbed.point, curve), key=lambda point: point.flops)
-    with step("Sweeping drive and traffic"):  # a user's amplifier may be a bench, where each call is a measurement
-        swept = () if testbed.is_exact else sweep(model, simulation, testbed.scaled.train.pa_in)
-    return replace(model, record=replace(model.record, curve=tuple(points), sweep=swept))
+    return replace(model, record=replace(model.record, curve=tuple(points)))
+
+
+def with_sweep(model: Predistorter, testbed: Testbed) -> Predistorter:
+    if testbed.is_exact:  # it may be a bench, where each call is a measurement
+        return model
+    with step("Sweeping drive and traffic"):
+        points = sweep(model, testbed.simulation, testbed.scaled.train.pa_in)
+    return replace(model, record=replace(model.record, sweep=points))
 
 
 def refuse_harm(model: Predistorter) -> Predistorter:

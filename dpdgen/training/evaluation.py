@@ -10,7 +10,7 @@ from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.models.record import FIGURES
 from dpdgen.progress import step
-from dpdgen.training.assessment import assess
+from dpdgen.training.assessment import assess, with_sweep
 from dpdgen.training.earlier import check_rate, earlier_amplifier, first_model
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.steps import prepare
@@ -74,8 +74,9 @@ def evaluate_model(model: Predistorter, capture: Capture, wanted: Wanted | None)
     with step("Comparing the amplifier with its earlier self"):
         capture = _on_first_receiver(capture.for_training(modulator), model)
     testbed = replace(prepare(capture, options)[0], wanted=wanted or Wanted(model.excerpt.wanted, model.rated_rms))
-    judged = assess(model, testbed, options, [])
-    record, pa_in = replace(judged.record, options=model.record.options), evaluate_fixed(model, testbed.wanted.samples)
+    judged = with_sweep(assess(model, testbed, options, []), testbed)
+    record = replace(judged.record, options=model.record.options)
+    pa_in = evaluate_fixed(model, testbed.wanted.samples, loop=True)
     assert record.prediction
     if gap := missing_evidence(testbed.scaled.train.pa_in, testbed.simulation, pa_in, record.prediction.range().worst):
         note = (

@@ -14,11 +14,12 @@ from dpdgen.models.cost import Measure, cost_of
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import Network
 from dpdgen.signals.metrics import aclr
-from dpdgen.training.assessment import Testbed
+from dpdgen.training.assessment import Figures, Testbed, post_inverse_db
 from dpdgen.training.cascade import tuned
 from dpdgen.training.dense import DenseFamily
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.problem import Problem
+from dpdgen.training.ranges import uncertainty
 
 # Cycles of growing and pruning. Beyond the large budget there are half as many, as they cost more and gain less.
 _CYCLES, _LARGE_BUDGET = 4, 700
@@ -81,11 +82,11 @@ def _within_budget(problem: Problem, testbed: Testbed, options: TrainingOptions)
 
 def _check_resolution(testbed: Testbed, target_db: float) -> None:
     aclr(testbed.amplifier(testbed.wanted.samples), testbed.scaled.capture.channel)  # refuses what has no ACLR
-    error = testbed.model_error(testbed.scaled.capture.validation)
-    if error and error.resolution.aclr_db is not None and target_db < error.resolution.aclr_db:
+    floor = uncertainty(testbed.simulation)
+    if floor and (floor_db := floor.aclr_db) is not None and target_db < floor_db:
         raise CheckError(
-            f"The model of the amplifier resolves ACLR only down to {error.resolution.aclr_db:.1f} dBc, so "
-            f"{target_db:g} dBc cannot be predicted. Ask for less, capture with less noise, or set a budget instead."
+            f"The model of the amplifier resolves ACLR only down to {floor_db:.1f} dBc, so {target_db:g} dBc cannot be "
+            "predicted. Ask for less, add a capture taken while predistorting, or set a budget instead."
         )
 
 
@@ -95,9 +96,11 @@ def _to_target(problem: Problem, testbed: Testbed, options: TrainingOptions) -> 
         _check_resolution(testbed, options.target_aclr)
 
     def shortfall(network: Network) -> float:
-        figures = testbed.figures(
-            testbed.predistorter(options.model, network), evaluate, options.target_aclr is not None
-        )
+        model = testbed.predistorter(options.model, network)
+        if options.target_aclr is None:
+            figures = Figures(post_inverse_db(model, testbed.scaled.capture.validation, evaluate), None)
+        else:
+            figures = testbed.figures(model, evaluate, options)
         pairs = zip(figures, targets, strict=True)
         return max((figure or 0) - target for figure, target in pairs if target is not None) + _MARGIN_DB
 

@@ -50,7 +50,14 @@ def reweighted(model: Predistorter, amplifier: Amplifier, parts: list[Part], adj
     """A weight that the parts leave open stays where it was."""
     formats, old, limit = model.fixed_point.weights, model.network, (model.limit or FULL_SCALE) * model.lsb
     through = at_network_scale(amplifier, model.scale, limit, model.target_gain)
-    cascade = Cascade(through, [parts], [[]], bins=band_weights(model.channel, adjacent_weight))
+    cascade = Cascade(
+        through,
+        limit / model.scale,
+        [parts],
+        [[]],
+        old.slow_envelopes,
+        bins=band_weights(model.channel, adjacent_weight),
+    )
     bounds = {link: _WEIGHT_ROOM * 2.0 ** formats[link].integer for link in old.weights}
     at = Evaluation(old, *cascade.linearised(old))
     for _ in range(_MOST_PASSES):

@@ -35,10 +35,10 @@ def quantise(network: Network, problem: Problem, testbed: Testbed, options: Trai
 
     with step("Choosing word lengths"):
         models = quantisations(model, problem.train, allowed * Evaluation(network, problem.validation).loss)
-        exact, finest = testbed.figures(model, evaluate), testbed.figures(models[-1], evaluate_fixed)
+        exact, finest = testbed.figures(model, evaluate, options), testbed.figures(models[-1], evaluate_fixed, options)
         bounds = [*map(bound_db, exact, finest, (options.target_nmse, options.target_aclr), strict=True)]
         for fixed in models:
-            figures = testbed.figures(fixed, evaluate_fixed)
+            figures = testbed.figures(fixed, evaluate_fixed, options)
             if all(figure is None or figure <= bound for figure, bound in zip(figures, bounds, strict=True)):
                 return fixed
     raise CheckError(

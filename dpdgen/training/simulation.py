@@ -1,7 +1,7 @@
 """A wanted signal played through an amplifier, with and without a predistorter."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -16,18 +16,20 @@ from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.channel import Channel
 from dpdgen.signals.metrics import power
 
-type Engine = Callable[[Predistorter, Complex], Complex]
-
 _POWER_PASSES = 4  # each leaves less than half of the error in dB, even in deep compression
 _SAME_LEVEL = 0.01  # what is left after so small a step moves no figure by 0.1 dB
 
 
+class Engine(Protocol):
+    def __call__(self, model: Predistorter, wanted: Complex, *, loop: bool = False) -> Complex: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """A wanted signal, played through an amplifier that takes amplitudes up to `drive`.
+    """A wanted signal, played as a loop through an amplifier that takes amplitudes up to `drive`.
 
     `offset` is what that amplifier is known to miss of the predistorted output. `resolution` is the linearity that
-    its own error would leave, and is absent where it is the true amplifier.
+    a refit's model of the amplifier would leave by its own error.
     """
 
     wanted: Complex
@@ -41,7 +43,7 @@ class Simulation:
         return self.amplifier(pa_in) + self.offset
 
     def output(self, model: Predistorter, engine: Engine = evaluate_fixed) -> Complex:
-        return self.amplified(engine(model, self.wanted))
+        return self.amplified(engine(model, self.wanted, loop=True))
 
     def bare_input(self, output_power: float, gain: complex) -> Complex:
         """The PA input without a predistorter that gives this output power. `gain` is a first guess."""

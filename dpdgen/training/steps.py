@@ -2,12 +2,13 @@
 
 from dpdgen.amplifiers.forward import fit_forward_model
 from dpdgen.amplifiers.scaled_capture import scale_capture
+from dpdgen.amplifiers.seen import seen_in
 from dpdgen.captures.capture import Capture
 from dpdgen.captures.gain import target_gain
 from dpdgen.features.dictionary import Dictionary
 from dpdgen.models.predistorter import Predistorter
 from dpdgen.signals.amplifier import Amplifier
-from dpdgen.training.assessment import Testbed, assess, refuse_harm
+from dpdgen.training.assessment import Testbed, assess, refuse_harm, with_sweep
 from dpdgen.training.fit import fit
 from dpdgen.training.options import DEFAULT_MEMORY, DEFAULT_ORDER, TrainingOptions
 from dpdgen.training.problem import Problem, pose
@@ -26,8 +27,10 @@ def prepare(
     if wanted:
         check_level(wanted, scaled.reach)
     rated = wanted or captured_input(capture, scaled.reach / scaled.drive)
-    testbed = Testbed(scaled, rated, amplifier or fit_forward_model(scaled, options.seed), amplifier is not None)
-    return testbed, pose(scaled, testbed.amplifier, testbed.is_exact, wanted, options)
+    seen = seen_in(scaled)
+    testbed = Testbed(scaled, rated, amplifier or fit_forward_model(scaled, seen), amplifier is not None)
+    is_captured = wanted is None and len(capture.train.recordings) == 1  # later inputs may be predistorted
+    return testbed, pose(scaled, testbed.amplifier, list(seen.slow), rated, is_captured, options)
 
 
 def train_model(
@@ -36,4 +39,4 @@ def train_model(
     testbed, problem = prepare(capture, options, wanted, amplifier)
     network, others = fit(problem, testbed, options)
     model = quantise(network, problem, testbed, options)
-    return refuse_harm(assess(model, testbed, options, [network, *others]))
+    return with_sweep(refuse_harm(assess(model, testbed, options, [network, *others])), testbed)

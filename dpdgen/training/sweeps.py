@@ -70,8 +70,8 @@ def _signals(simulation: Simulation) -> Iterator[tuple[str, float, Complex, list
             yield name, 0, signal, carriers
 
 
-def _worst_carrier(simulation: Simulation, pa_in: Complex, carriers: Sequence[Channel]) -> Range:
-    ends = zip(*(predicted_range(replace(simulation, channel=carrier), pa_in) for carrier in carriers), strict=True)
+def _worst_carrier(simulation: Simulation, pa_in: Complex, carriers: Sequence[Channel], is_bare: bool) -> Range:
+    ends = zip(*(predicted_range(replace(simulation, channel=own), pa_in, is_bare) for own in carriers), strict=True)
     # One without an ACLR goes first, and then leaves the whole without.
     return Range(*(reduce(Linearity.or_worse, sorted(end, key=lambda own: len(own.figures))) for end in ends))
 
@@ -80,11 +80,11 @@ def sweep(model: Predistorter, simulation: Simulation, captured: Complex) -> tup
     """Without the points for which a capture with the input `captured` has no evidence."""
     points = []
     for traffic, drive_db, wanted, carriers in _signals(simulation):
-        own, pa_in = replace(simulation, wanted=wanted), evaluate_fixed(model, wanted)
+        own, pa_in = replace(simulation, wanted=wanted), evaluate_fixed(model, wanted, loop=True)
         if not pa_in.any():
             continue
-        after = _worst_carrier(own, pa_in, carriers)
+        after = _worst_carrier(own, pa_in, carriers, False)
         if not missing_evidence(captured, own, pa_in, after.worst):
             plain = own.bare_input(power(own.amplified(pa_in)), model.target_gain)
-            points.append(SweepPoint(traffic, drive_db, _worst_carrier(own, plain, carriers), after))
+            points.append(SweepPoint(traffic, drive_db, _worst_carrier(own, plain, carriers, True), after))
     return tuple(points)

@@ -20,34 +20,44 @@ from dpdgen.signals.metrics import power
 
 MIN_SAMPLES = 3000  # a thousand for each split
 _KEPT_SAMPLES = 65536  # holds peaks as rare as one in 10,000 several times, and resolves a guard band of 0.1%
+_STREAM_SAMPLES = 1 << 18  # of the traffic, for slow memory; training adds slots of other levels and lengths
 _PLAUSIBLE_PEAKS = (0.01, 4)  # of the trained range; beyond these, it is in other units
 _LEAST_INSIDE = 0.9  # of its power; with less, the channel is another signal's
 
 
 @dataclass(frozen=True, eq=False)
 class Wanted:
-    """`samples` is an unbroken part with the highest peak, and `rms` is that of the whole, in PA-input units."""
+    """`samples` is an unbroken part with the highest peak, and `rms` is that of the whole, in PA-input units.
+
+    `longer` is a part that is long enough for slow memory, where there is more than `samples`.
+    """
 
     samples: Complex
     rms: float
     notes: tuple[str, ...] = ()
+    longer: Complex | None = None
+
+    @property
+    def stream(self) -> Complex:
+        return self.samples if self.longer is None else self.longer
 
 
-def typical_part(signal: Complex) -> Complex:
+def typical_part(signal: Complex, samples: int = _KEPT_SAMPLES) -> Complex:
     """Of the parts that hold the highest peak, the one whose power is most like the whole's."""
-    spare, peak = len(signal) - _KEPT_SAMPLES, int(np.abs(signal).argmax())
+    spare, peak = len(signal) - samples, int(np.abs(signal).argmax())
     if spare <= 0:
         return signal.astype(complex)
-    starts = np.clip(peak - np.linspace(0.5, [0.1, 0.9], 5).ravel() * _KEPT_SAMPLES, 0, spare).astype(int)
+    starts = np.clip(peak - np.linspace(0.5, [0.1, 0.9], 5).ravel() * samples, 0, spare).astype(int)
     whole = power(signal)
-    parts = (signal[start : start + _KEPT_SAMPLES] for start in starts)
+    parts = (signal[start : start + samples] for start in starts)
     return min(parts, key=lambda part: abs(math.log(power(part) / whole))).astype(complex)
 
 
 def captured_input(capture: Capture, factor: float = 1.0) -> Wanted:
     """The first capture's input, times `factor`."""
     first = capture.first or capture.train
-    return Wanted(factor * typical_part(loudest_stretch(first).pa_in), factor * math.sqrt(power(first.pa_in)))
+    part, longer = typical_part(loudest_stretch(first).pa_in), typical_part(first.pa_in, _STREAM_SAMPLES)
+    return Wanted(factor * part, factor * math.sqrt(power(first.pa_in)), longer=factor * longer)
 
 
 def kept_signals(capture: Capture, wanted: Complex) -> Excerpt:
@@ -91,4 +101,4 @@ def read_wanted(source: Signal, channel: Channel) -> Wanted:
             f"{name} has only {inside:.0%} of its power in the model's channel, from {low:.4g} to {high:.4g} MHz. "
             "Capture the amplifier with a signal that covers the same frequencies."
         )
-    return Wanted(typical_part(samples), math.sqrt(power(samples)), notes)
+    return Wanted(typical_part(samples), math.sqrt(power(samples)), notes, typical_part(samples, _STREAM_SAMPLES))

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from radio import EDGE, RATE, WIDTH, capture, leakage_db, saleh, traffic, true_leakage_db, warm
+from radio import EDGE, RATE, WIDTH, capture, is_in_range, leakage_db, saleh, traffic, true_leakage_db, warm
 from typer.testing import CliRunner
 
 import dpdgen
@@ -39,7 +39,7 @@ def test_a_drifted_amplifier_is_predicted_at_each_drive_and_for_partial_traffic(
     said = evaluated(dpdgen.predistort(model(), OTHER, loop=True) if is_running else OTHER, warm).summary()
     simulated = said["simulated"]
     assert said.keys() == model().summary().keys() and simulated.keys() == model().summary()["simulated"].keys()
-    assert simulated["with"]["aclr_db"] == pytest.approx(true_leakage_db(model(), warm, X), abs=1.5)
+    assert is_in_range(true_leakage_db(model(), warm, X), simulated)
     assert simulated["with"]["aclr_db"] > model().summary()["simulated"]["with"]["aclr_db"] + 5
     assert [point["drive_db"] for point in simulated["by_drive"]] == [1, 0, -3, -6, -12, -20]
     for point in simulated["by_drive"][:4]:
@@ -50,7 +50,7 @@ def test_a_drifted_amplifier_is_predicted_at_each_drive_and_for_partial_traffic(
         bands = [(centre - 0.45 * width, centre + 0.45 * width) for centre, width in carriers]
         wanted = sum(traffic(5 + k, band=band) for k, band in enumerate(bands))
         output = warm(dpdgen.predistort(model(), wanted * X.std() / wanted.std() * 0.97, loop=True))
-        assert point["with"]["aclr_db"] == pytest.approx(carrier_leakage_db(output, carriers), abs=2.5)
+        assert np.mean(point["aclr_range_db"]) == pytest.approx(carrier_leakage_db(output, carriers), abs=2.5)
 
 
 def test_the_receivers_gain_phase_and_delay_do_not_count():
@@ -64,7 +64,7 @@ def test_other_traffic_gets_its_own_figures():
     wanted = 0.7 * traffic(3, band=EDGE)
     said = evaluated(OTHER, warm, wanted=wanted).summary()
     assert said["rated_rms"] == pytest.approx(wanted.std(), rel=1e-3)
-    assert said["simulated"]["with"]["aclr_db"] == pytest.approx(true_leakage_db(model(), warm, wanted), abs=2)
+    assert is_in_range(true_leakage_db(model(), warm, wanted), said["simulated"])
 
 
 @pytest.mark.parametrize(

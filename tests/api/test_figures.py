@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from radio import EDGE, RATE, WIDTH, capture, leakage_db, saleh, traffic, true_leakage_db
+from radio import EDGE, RATE, WIDTH, capture, is_in_range, leakage_db, saleh, traffic, true_leakage_db
 from typer.testing import CliRunner
 
 import dpdgen
@@ -77,7 +77,7 @@ def test_a_higher_gain_states_the_lower_level_at_which_its_figures_hold(tmp_path
     model = trained(target_gain="mean")
     assert model.rated_rms < 0.93 * X.std()
     at_rated = true_leakage_db(model, wanted=X * model.rated_rms / X.std())
-    assert model.summary()["simulated"]["with"]["aclr_db"] == pytest.approx(at_rated, abs=2)
+    assert is_in_range(at_rated, model.summary()["simulated"])
     folder = dpdgen.generate(model, tmp_path / "design").folder
     assert json.loads((folder / "manifest.json").read_text())["rated_rms"] == model.summary()["rated_rms"]
     for page in ((folder / "report.html").read_text(), "".join(text.model_lines(model))):
@@ -89,8 +89,8 @@ def test_the_figures_are_those_of_a_given_wanted_signal(wanted, tmp_path):
     np.save(tmp_path / "wanted.npy", wanted)
     model = dpdgen.train(plain(), wanted=tmp_path / "wanted.npy", **SMALL)
     assert model.rated_rms == pytest.approx(wanted.std(), rel=1e-3) and model.limit == trained().limit
-    printed_db, true_db = model.summary()["simulated"]["with"]["aclr_db"], true_leakage_db(model, wanted=wanted)
-    assert printed_db == pytest.approx(true_db, abs=2) or max(printed_db, true_db) < -65
+    said, true_db = model.summary()["simulated"], true_leakage_db(model, wanted=wanted)
+    assert is_in_range(true_db, said) or max(said["with"]["aclr_db"], true_db) < -65
     assert any("above the clamp" in note for note in model.record.corrections) == (abs(wanted).max() > 1)
 
 

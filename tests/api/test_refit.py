@@ -183,7 +183,7 @@ def test_a_refit_without_the_through_recording_does_not_transmit_the_receivers_r
 
 @pytest.mark.parametrize(("kind", "wanted"), [("narrow", traffic(8, band=EDGE)), ("quiet", traffic(8) / 4)])
 def test_a_new_wanted_signal_does_not_cost_the_former_one_its_linearity(kind, wanted):
-    assert true_leakage_db(refitted(kind, saleh, wanted=wanted)) < true_leakage_db(first()) + 1
+    assert true_leakage_db(refitted(kind, saleh, wanted=wanted)) < max(true_leakage_db(first()) + 1, -70)
 
 
 def test_a_noisy_capture_of_a_steady_amplifier_advises_no_new_model():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from virtual_benches import GAIN_DB, PAIRS, POWER_DBM, assert_safe, bench_of, overheard, sections
 
+from dpdgen.amplifiers.ilc import learn_input
 from dpdgen.errors import CheckError, InputError
 from dpdgen.instruments.bench import aligned_loop
 from dpdgen.instruments.journal import Acquisition
@@ -14,7 +15,6 @@ from dpdgen.signals.metrics import aclr, least_squares_gain, nmse_db, power_db
 from dpdgen.signals.simulated import looped, noise
 from dpdgen.signals.timing import delay_between, shifted
 from dpdgen.signals.waveforms import qam
-from dpdgen.training.ilc import learn_input
 
 each_pair = pytest.mark.parametrize("pair", PAIRS, ids="-".join)
 

@@ -3,7 +3,8 @@ import pytest
 from random_networks import model_around, random_network
 
 from dpdgen.features.feature import Factor
-from dpdgen.fitting.derivatives import output_of
+from dpdgen.fitting.derivatives import Evaluation
+from dpdgen.fitting.objective import make_objective
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.network import BIAS, Head, Network, Neuron
 
@@ -29,7 +30,8 @@ def test_a_phase_normalised_network_follows_its_definition():
 def test_training_fits_the_function_that_is_deployed(seed):
     model = model_around(random_network(seed), clamp=None, limit=None)
     x = np.tile(model.excerpt.pa_in, 5)  # longer than one block of the evaluation
-    np.testing.assert_allclose(evaluate(model, x), output_of(model.network, x / model.scale) * model.scale, atol=1e-5)
+    fitted = Evaluation(model.network, make_objective(x / model.scale, x, np.ones(len(x), bool))).output
+    np.testing.assert_allclose(evaluate(model, x), fitted[: len(x)] * model.scale, atol=1e-5)
 
 
 def test_a_table_follows_its_polynomial():

@@ -6,6 +6,7 @@ from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import nmse_db
 
 _RATE = 0.7  # converges while the amplifier's local gain stays below 2 / 0.7 times the target
+_LEAST_GAIN_DB, _EXACT_DB = 0.01, -120.0  # only the limit leaves so steady an error, and single precision holds no less
 _MAX_ROLLBACKS = 3  # by then the step is an eighth, and what is left is noise or saturation
 
 
@@ -30,7 +31,9 @@ def learn_input(
             trial_output = amplifier(trial)
             trial_db = nmse_db(trial_output / gain, wanted)
             if trial_db < error_db:
-                best, output, error_db = trial, trial_output, trial_db
+                best, output, error_db, gained_db = trial, trial_output, trial_db, error_db - trial_db
+                if gained_db < _LEAST_GAIN_DB or error_db < _EXACT_DB:
+                    break
             elif (rollbacks := rollbacks + 1) == _MAX_ROLLBACKS:
                 break
             else:

@@ -1,8 +1,8 @@
 import numpy as np
 
+from dpdgen.amplifiers.ilc import learn_input
 from dpdgen.signals.metrics import nmse_db
 from dpdgen.signals.waveforms import qam
-from dpdgen.training.ilc import learn_input
 
 WANTED = 0.7 * qam(2048).samples
 

@@ -1,0 +1,36 @@
+"""Trained models through amplifiers that dpdgen's own models do not resemble."""
+
+import numpy as np
+from fleet import member, radio
+from scipy.signal import lfilter
+
+import dpdgen
+
+
+def trained(amplify, x, **options):
+    return dpdgen.train(dpdgen.load_capture(pa_in=x, pa_out=radio.recorded(amplify(x), 0), sample_rate=2e8), **options)
+
+
+def test_on_the_gan_model_of_3gpp_the_truth_is_near_the_range_and_quiet_traffic_stays_clean():
+    amplify, _, peak = member("gan-2ghz")
+    x = peak * radio.traffic(0, 49152)
+    model = trained(amplify, x, max_flops=150)
+    best, worst = model.summary()["simulated"]["aclr_range_db"]
+    outputs = (amplify(dpdgen.predistort(model, level * x, loop=True)) for level in (1, 0.5, 0.25, 0.1))
+    true, *quiet = map(radio.aclr_db, outputs)
+    assert best < true < min(worst + 1.5, -52)
+    assert worst - best < 8
+    assert max(quiet) < -55
+    assert all(factor.fall < 3 for factor in model.network.slow_envelopes)
+
+
+def test_heat_under_bursts_is_followed_at_its_time_constant():
+    def amplify(x):
+        heat = lfilter([1 / 3000], [1, 1 / 3000 - 1], np.tile(np.abs(x) ** 2, 2))[len(x) :]
+        return x / np.sqrt(1 + 0.4 * np.abs(x) ** 2) * np.exp((-0.5 + 0.4j) * heat)
+
+    x, new = radio.bursts(0, slot=4096), 0.97 * radio.bursts(1, slot=4096)
+    model = trained(amplify, x, max_flops=60)
+    assert radio.error_db(amplify(dpdgen.predistort(model, new, loop=True)), new) < -45
+    assert {7, 8} & {factor.fall for factor in model.network.slow_envelopes}  # 2,048 and 4,096 samples
+    assert max(model.record.nmse_db.test, model.record.prediction.forward_nmse_db) < -40
