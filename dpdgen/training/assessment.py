@@ -154,6 +154,8 @@ def with_record(
         )
     shown = around_peak(simulation.wanted, SHOWN_SAMPLES)
     kept = replace(model.excerpt, wanted=wanted.samples, before=before[shown], after=after[shown])
+    if model.network.slow_envelopes and len(after) > SHOWN_SAMPLES:  # a refit replays that part without its history
+        kept = replace(kept, after=replace(simulation, wanted=simulation.wanted[shown]).output(model))
     return replace(model, excerpt=kept, record=record)
 
 

@@ -44,7 +44,7 @@ def first_model(like: Predistorter) -> Predistorter:
 
 def earlier_amplifier(first: Predistorter, capture: Capture) -> EarlierAmplifier:
     """From the signals that the `first_model` keeps."""
-    kept, predistorted = first.excerpt, evaluate_fixed(first, first.excerpt.shown)
+    kept, predistorted = first.excerpt, evaluate_fixed(first, first.excerpt.shown, loop=True)
     # Any model of an amplifier errs differently on plain and on predistorted inputs, so like is compared with like.
     known = [Split(kept.pa_in, kept.pa_out)] + ([] if kept.after is None else [Split(predistorted, kept.after)])
     own_db = spill_db(loudest_stretch(excerpt(capture.train, TRAIN_SAMPLES)).pa_in)

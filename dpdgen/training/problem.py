@@ -67,7 +67,11 @@ def pose(
 
     quietest = cascade.rows(parts[0][-1])
     extras = [[wideband_probe(signal, least_squares_gain(signal[quietest], ideal[quietest])).scaled(FLAT_WEIGHT)], []]
-    doubt = min(amplifier.misfit.density.mean() / _USUAL_MISFIT, 1) ** 2 if isinstance(amplifier, ForwardModel) else 0
+    doubt = (
+        min(float(amplifier.misfit.density.mean()) / _USUAL_MISFIT, 1) ** 2
+        if isinstance(amplifier, ForwardModel)
+        else 0
+    )
     if weight := _NMSE_TARGET_WEIGHT if options.target_nmse is not None else _MEASURED_WEIGHT * doubt:
         for own, split in zip(extras, (scaled.train, scaled.validation), strict=True):
             own.append(_post_inverse(scaled, loudest_part(split, _MEASURED_SAMPLES), offered).scaled(weight))

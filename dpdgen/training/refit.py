@@ -60,7 +60,7 @@ def _drift(first: Predistorter, like: Predistorter, wanted: Complex, capture: Ca
     at_first, latest, pair, traffic = earlier.at_first, earlier.latest, earlier.pair, earlier.traffic
     holds_response = like.record.is_equalised and not capture.is_equalised
     seen, gain = as_first_seen(capture, latest, partial(evaluate_fixed, like), holds_response, not modulator)
-    pa_in = evaluate_fixed(like, wanted)
+    pa_in = evaluate_fixed(like, wanted, loop=True)
     needed = pa_in if earlier.is_running else wanted * ((like.limit or FULL_SCALE) / (like.clamp or FULL_SCALE))
     evidence = evidence_in(seen.train.pa_in, needed)
     if evidence in _HELD:
@@ -118,7 +118,7 @@ def refit(
         drift = _drift(first, like, shown, capture, options.correct_modulator or capture.shows_modulator)
 
     # An imported network has no prediction, so nothing says that its weights ever suited this amplifier.
-    is_rated, modelled = first.excerpt.after is not None, drift.first(evaluate_fixed(first, shown))
+    is_rated, modelled = first.excerpt.after is not None, drift.first(evaluate_fixed(first, shown, loop=True))
     first_after = modelled if wanted or first.excerpt.after is None else first.excerpt.after
     first = replace(first, excerpt=replace(first.excerpt, wanted=signal.samples))
     # What the first weights are known to have given, less what the model says of them, is the model's own error.
@@ -127,7 +127,7 @@ def refit(
     simulation = replace(_simulation(first, now, offset, first_after), resolution=error.resolution if error else None)
 
     def range_of(model: Predistorter) -> Range:
-        return Range(*predicted_range(simulation, evaluate_fixed(model, simulation.wanted)))
+        return predicted_range(simulation, evaluate_fixed(model, simulation.wanted, loop=True))
 
     old_range = range_of(like)
     old, model, noted = simulation.linearity(simulation.output(like)), like, drift.capture

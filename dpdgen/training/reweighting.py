@@ -38,7 +38,10 @@ def refit_parts(
     others += [(peaks, _PEAKS_WEIGHT), (noise(power(shown), 20, _QUIET_SAMPLES, rng), FLAT_WEIGHT)]
     others += [(signal, 1.0) for signal in former]
     aims = [(shown, model.target_gain * shown - offset, 1.0)]
-    aims += [(x, earlier(evaluate(model, x)) if earlier else model.target_gain * x, weight) for x, weight in others]
+    aims += [
+        (x, earlier(evaluate(model, x, loop=True)) if earlier else model.target_gain * x, weight)
+        for x, weight in others
+    ]
     unit = model.target_gain * model.scale
     return [
         Part((limited(x, reach) if model.clamp else x) / model.scale, aim / unit, settled(Split(x, x)), weight)
