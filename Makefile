@@ -10,9 +10,10 @@ demo: .venv/installed
 	@.ci/install c++ iverilog
 	dpdgen run --out hdl_out/demo
 
+# The tests start many processes, which should not each compile SciPy anew.
 test:
 	$(MAKE) -j2 lint test-programs
-	OPENBLAS_NUM_THREADS=1 pytest -q -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= pytest -q -n auto --dist worksteal
 
 test-programs:
 	@.ci/install c++ iverilog verilator yosys postgres chromium

@@ -50,6 +50,7 @@ class Posterior:
     weights: Complex
     draws: Complex
     evidence: float
+    parts: Collection[Part]
     scales: dict[Hashable, float]
 
 
@@ -84,4 +85,4 @@ def posterior(
     scatter = spread[:, None] * (root.T @ np.random.default_rng(0).normal(size=(len(used), draws)))
     to_weights = given.to_weights[:, used]
     others = (to_weights @ (mean[:, None] + scatter)).T
-    return Posterior(to_weights @ mean, others, -cost / 2, dict(zip(names, scales.tolist(), strict=True)))
+    return Posterior(to_weights @ mean, others, -cost / 2, parts, dict(zip(names, scales.tolist(), strict=True)))

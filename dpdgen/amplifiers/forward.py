@@ -92,10 +92,12 @@ def _regressors(scaled: ScaledCapture, seen: Seen) -> Regressors:
 
 
 def _first_fit(regressors: Regressors, seen: Seen, channel: Channel) -> tuple[Posterior, Seen, Misfit]:
-    """It shows each later recording's receiver, which is taken out, and on the samples that it leaves, the misfit."""
-    is_held_out = np.arange(len(seen.split)) * _SLICES // len(seen.split) % 3 == 1
-    given = seen.equations(regressors, _FIRST_FAMILY.parts, seen.usable & ~is_held_out)
-    fit = posterior(given, *_FIRST_FAMILY, _distrust(0), draws=0)
+    """It shows any echoes, each later recording's receiver, and on the samples that it leaves out, the misfit."""
+    is_held_out, (parts, growth) = np.arange(len(seen.split)) * _SLICES // len(seen.split) % 3 == 1, _FIRST_FAMILY
+    given = seen.equations(regressors, (*parts, "echoes"), seen.usable & ~is_held_out)
+    without = posterior(given, parts, growth, _distrust(0), draws=0)
+    with_echoes = posterior(given, (*parts, "echoes"), growth, _distrust(0), draws=0, near=without)
+    fit = with_echoes if with_echoes.evidence > without.evidence else without
     seen = seen.on_one_receiver(fit.weights[len(regressors.listed) :])
     left = seen.split.pa_out - regressors.summed(fit.weights, seen.split.pa_in, seen.slow)
     return fit, seen, misfit_of(left, seen.split, seen.usable & is_held_out, channel)
@@ -124,12 +126,12 @@ def fit_forward_model(scaled: ScaledCapture, seen: Seen) -> ForwardModel:
     with step("Modelling the amplifier"):
         regressors = _regressors(scaled, seen)
         first, seen, misfit = _first_fit(regressors, seen, scaled.capture.channel)
-        given = seen.equations(regressors, {part for family in _FAMILIES for part in family.parts}, seen.usable)
-        # Without the filters, other terms must take their place, so such a family starts afresh.
-        fits = [
-            posterior(given, *family, _distrust(misfit.share), _RIVALS, first if "filters" in family.parts else None)
-            for family in _FAMILIES
-        ]
+        echoes = [part for part in first.parts if part == "echoes"]
+        given = seen.equations(regressors, {*echoes, *(part for own in _FAMILIES for part in own.parts)}, seen.usable)
+        fits = []
+        for parts, growth in _FAMILIES:
+            near = first if "filters" in parts else None  # without the filters, other terms must take their place
+            fits.append(posterior(given, (*parts, *echoes), growth, _distrust(misfit.share), _RIVALS, near))
         evidence = np.array([fit.evidence for fit in fits]) / (_NATS[0] + _NATS[1] * misfit.share)
         shares = special.softmax(evidence - np.log(_doubts(scaled, seen, regressors, fits)))
     # The rivals scatter only as they would on noise, since a prediction counts the misfit apart.

@@ -16,7 +16,7 @@ from dpdgen.arrays import Complex, Real
 from dpdgen.features.history import Slow
 
 type Curves = Literal["polynomial", "cosine"]
-type Part = Curves | Literal["filters"]
+type Part = Curves | Literal["filters", "echoes"]
 
 _ORDER, _GUESS_ORDERS = 9, 7
 _TURN = 0.8 * np.pi  # short of a half turn, so that the gain need not be flat at the peak
@@ -25,6 +25,7 @@ _SUPPLY_SAMPLES = 3, 8, 24, 48  # time constants that have settled within the wi
 _TYPICAL_LEVELS = 0.35, 0.15  # the means of the envelope and of its square
 _NEAR, _CLOSE = range(-4, 9), range(-3, 4)  # where memory has a curve of its own, and where that has every order
 _LAST_CONJUGATE = 5  # later ones are as the filter before the transistor has them
+_MATCH = range(-8, 13)  # the taps of a matching network; any others are echoes
 _EVERY_TAP = 40  # further echoes get every second tap, which spans the adjacent channels
 # Priors, from mistuned matching networks and bias lines: a tap near delay 0, an effect of the envelope, and a knee.
 _TAP, _ENVELOPE, _KNEE = 0.05, 0.02, 0.003
@@ -118,18 +119,19 @@ class Block:
         yield Term(source.conj(), self.mirror, size, traits, part, is_mirror=True)
 
     def filters(self) -> Iterator[Term]:
-        """After the transistor, before it, and beside it. Every family has the far echoes."""
+        """After the transistor, before it, and beside it."""
         for tap in self.taps(self.delays):
-            if tap <= _EVERY_TAP:
-                yield Term(self.at(self.output, tap), 1.0, _echo(tap), ("filter", "after", ("after", tap)), "filters")
-            elif tap % 2 == 0:
-                yield Term(self.at(self.output, tap), 1.0, _echo(tap), ("after", ("after", tap)))
-        for tap in self.taps(range(-4, 13)):
+            output, own = self.at(self.output, tap), ("after", ("after", tap))
+            if tap in _MATCH:
+                yield Term(output, 1.0, _echo(tap), ("filter", *own), "filters")
+            elif tap <= _EVERY_TAP or tap % 2 == 0:
+                yield Term(output, 1.0, _echo(tap), own, "echoes")
+        for tap in self.taps(range(_NEAR.start, _MATCH.stop)):
             traits = "filter", "before", ("before", tap)
             yield from self.ahead(self.at(self.padded, tap), _echo(tap), traits, "filters")
-        for tap in self.taps(range(-8, _EVERY_TAP + 1)):
-            size = _TAP * _fading(tap, 0)
-            yield Term(self.at(self.padded, tap), 1.0, size, (("tap", tap), ("order", 0), "plain tap"))
+        for tap in self.taps(range(_MATCH.start, _EVERY_TAP + 1)):
+            size, plain = _TAP * _fading(tap, 0), (("tap", tap), ("order", 0), "plain tap")
+            yield Term(self.at(self.padded, tap), 1.0, size, plain, None if tap in _MATCH else "echoes")
 
     def modulator(self) -> Iterator[Term]:
         """Leakage and an image before the transistor, and whatever else depends on the input's phase."""

@@ -21,7 +21,7 @@ _SIMULATED = 0.65, 1.6  # a predistorter fares a little better or worse on other
 _BARE = 0.95, 1.05  # the capture itself shows the bare amplifier
 _RIVALS = 0.5, 6.0  # they share the model's terms, and an amplifier need not
 _MISFIT = 0.3, 2.0  # it may be the receiver's, or grow on a predistorted signal
-_UNSEEN = 0.0, 1.5
+_UNSEEN = -0.6, 1.5  # noise may hide this much misfit, or feign twice as much
 
 
 def _powers(linearity: Linearity) -> list[float]:
@@ -43,7 +43,7 @@ def _doubts(amplifier: ForwardModel, pa_in: Complex, output: Complex, channel: C
     """[ends, figures]: the powers that the rivals and the misfit add."""
     rivals = np.median([_alone(rival - output, output, channel) for rival in amplifier.rivals(pa_in)], axis=0)
     misfits = (_alone(error, output, channel) for error in amplifier.misfit.errors(pa_in / amplifier.drive, output))
-    return np.asarray(np.transpose([_RIVALS, _MISFIT, _UNSEEN]) @ [rivals, *misfits])
+    return np.asarray(np.outer(_RIVALS, rivals) + np.maximum(np.transpose([_MISFIT, _UNSEEN]) @ [*misfits], 0))
 
 
 def uncertainty(simulation: Simulation) -> Linearity | None:

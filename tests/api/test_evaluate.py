@@ -12,6 +12,7 @@ import dpdgen
 from dpdgen.cli.main import app
 
 X, OTHER = traffic(1), traffic(2)
+pytestmark = pytest.mark.sweeps
 CHANNEL = {"bandwidth": WIDTH * RATE}
 
 
