@@ -51,14 +51,12 @@ def line(capture, ops, **options):
         scores = JUDGE.metrics(judged_pairs(dpdgen.predistort(model, capture.test.pa_in)), "test")
         assert abs(scores["power_error_db"]) <= 0.5
         aclr = max(scores["aclr_l_db"], scores["aclr_r_db"])
-        rows.append(
-            (quality_db(scores, JUDGE.baseline_metrics()["pa"]), scores["evm_db"], aclr, model.cost.ops, seconds)
-        )
-    (quality, evm, aclr, _, _), (*_, most_ops, longest) = np.mean(rows, axis=0), np.max(rows, axis=0)
-    return (
-        quality,
-        f"{most_ops:4.0f} ops: quality {quality:.2f} dB, EVM {evm:.1f} dB, ACLR {aclr:.1f} dBc, {longest:.0f} s",
-    )
+        printed = (model.summary()["simulated"][key] for key in ("aclr_range_db", "evm_range_db"))
+        quality = quality_db(scores, JUDGE.baseline_metrics()["pa"])
+        rows.append((quality, scores["evm_db"], aclr, *np.concatenate([*printed]), model.cost.ops, seconds))
+    (quality, evm, aclr, *ranges, _, _), (*_, most_ops, longest) = np.mean(rows, axis=0), np.max(rows, axis=0)
+    text = f"{most_ops:4.0f} ops: quality {quality:.2f} dB, EVM {evm:.1f} dB, ACLR {aclr:.1f} dBc, {longest:.0f} s"
+    return quality, text + "; printed ACLR {:.1f} to {:.1f}, EVM {:.1f} to {:.1f}".format(*ranges)
 
 
 if __name__ == "__main__":
@@ -66,4 +64,5 @@ if __name__ == "__main__":
     for ops, target in TARGETS.items():
         quality, text = line(capture, ops, amplifier=amplifier)
         print(f"{text} (target {target} dB, 180 s: {verdict(quality >= target)})", flush=True)
-    print("From the capture alone, without querying the judge:", line(capture, 250)[1])
+    quality, text = line(capture, 250)
+    print(f"From the capture alone, without querying the judge: {text} (target 25 dB: {verdict(quality >= 25)})")

@@ -26,6 +26,7 @@ _TYPICAL_LEVELS = 0.35, 0.15  # the means of the envelope and of its square
 _NEAR, _CLOSE = range(-4, 9), range(-3, 4)  # where memory has a curve of its own, and where that has every order
 _LAST_CONJUGATE = 5  # later ones are as the filter before the transistor has them
 _MATCH = range(-8, 13)  # the taps of a matching network; any others are echoes
+_MIXED_TAPS, _MIXED_LAGS = range(-3, 25, 3), range(-2, 23, 2)  # spaced as the signal and its envelope change
 _EVERY_TAP = 40  # further echoes get every second tap, which spans the adjacent channels
 # Priors, from mistuned matching networks and bias lines: a tap near delay 0, an effect of the envelope, and a knee.
 _TAP, _ENVELOPE, _KNEE = 0.05, 0.02, 0.003
@@ -90,6 +91,7 @@ class Block:
     def terms(self, modulator: bool) -> Iterator[Term]:
         yield from self.knees()
         yield from self.filters()
+        yield from self.mixed_echoes()
         yield from self.modulator() if modulator else ()
         kinds: tuple[Curves, ...] = "cosine", "polynomial"
         gains = list(self.moving_gains())
@@ -132,6 +134,19 @@ class Block:
         for tap in self.taps(range(_MATCH.start, _EVERY_TAP + 1)):
             size, plain = _TAP * _fading(tap, 0), (("tap", tap), ("order", 0), "plain tap")
             yield Term(self.at(self.padded, tap), 1.0, size, plain, None if tap in _MATCH else "echoes")
+
+    def mixed_echoes(self) -> Iterator[Term]:
+        """A reflection that comes back into the transistor mixes with the signal of another time."""
+        powers = {lag: self.at(self.level, lag) ** 2 - _TYPICAL_LEVELS[1] for lag in _MIXED_LAGS if lag in self.delays}
+        for tap in (tap for tap in _MIXED_TAPS if tap in self.delays):
+            for lag, power in powers.items() if tap else ():
+                traits = "mixed", ("mixed tap", tap), ("mixed lag", lag)
+                yield Term(self.at(self.padded, tap), power, _KNEE, traits, "echoes")
+            if tap > _LAST_CONJUGATE:
+                yield Term(self.at(self.padded, tap).conj(), self.mirror, _echo(tap), ("mixed", "mirror"), "echoes")
+        for lag, power in powers.items():
+            if lag not in _NEAR:
+                yield Term(self.x, power, _KNEE, ("mixed", ("mixed tap", 0), ("mixed lag", lag)), "echoes")
 
     def modulator(self) -> Iterator[Term]:
         """Leakage and an image before the transistor, and whatever else depends on the input's phase."""
