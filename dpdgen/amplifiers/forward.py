@@ -5,7 +5,7 @@ What happens there follows from the amplifier's structure, which is unknown. So 
 counts by its evidence, and by how sure it is on a predistorted signal. Draws from them stay as the model's rivals.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,15 +14,15 @@ from scipy import special
 
 from dpdgen.amplifiers.evidence import Posterior, posterior
 from dpdgen.amplifiers.ilc import learn_input
-from dpdgen.amplifiers.misfit import Misfit, misfit_of
+from dpdgen.amplifiers.misfit import Misfit, misfit_of, with_filtered
 from dpdgen.amplifiers.regressors import Regressors
 from dpdgen.amplifiers.scaled_capture import ScaledCapture
 from dpdgen.amplifiers.seen import Seen
-from dpdgen.amplifiers.terms import Part, first_guess
+from dpdgen.amplifiers.terms import Part, first_guess, static_output
 from dpdgen.arrays import Complex, Real, limited
 from dpdgen.features.feature import Factor
 from dpdgen.features.history import Slow, slow_values
-from dpdgen.fitting.excerpts import loudest_part
+from dpdgen.fitting.excerpts import loudest_part, loudest_stretch
 from dpdgen.progress import step
 from dpdgen.signals.channel import Channel
 
@@ -136,4 +136,7 @@ def fit_forward_model(scaled: ScaledCapture, seen: Seen) -> ForwardModel:
         shares = special.softmax(evidence - np.log(_doubts(scaled, seen, regressors, fits)))
     # The rivals scatter only as they would on noise, since a prediction counts the misfit apart.
     scatter = np.sqrt(_distrust(0) / _distrust(misfit.share))
-    return ForwardModel(regressors, _mixed(fits, shares, scatter), scaled.drive, seen.gain, misfit)
+    model = ForwardModel(regressors, _mixed(fits, shares, scatter), scaled.drive, seen.gain, misfit)
+    plain = loudest_part(loudest_stretch(scaled.capture.first or scaled.capture.train), _PROBE_SAMPLES).pa_in
+    static = static_output(regressors.guess, limited(plain / scaled.drive, 1.0)) * (seen.gain * scaled.drive)
+    return replace(model, misfit=with_filtered(misfit, model(plain), static, scaled.capture.channel))

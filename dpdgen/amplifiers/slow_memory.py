@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from dpdgen.amplifiers.terms import curves, first_guess
+from dpdgen.amplifiers.terms import curves, first_guess, static_output
 from dpdgen.arrays import Complex, Mask, Real, delayed
 from dpdgen.captures.capture import Split
 from dpdgen.features.feature import Factor
@@ -26,8 +26,7 @@ def _chosen(drive: Complex, output: Complex, usable: Mask, offered: Slow) -> lis
     fast = [*(drive * curves("cosine", level)), *(delayed(drive, tap) for tap in range(-4, 12) if tap)]
     fast += [term for tap in (-2, -1, 1, 2, 4) for term in (delayed(fast[1], tap), drive * delayed(level, tap) ** 2)]
     fast += [*(drive * slow_envelopes(level, 2, [(shift, shift) for shift in range(3)]))]
-    guess = first_guess(drive[usable], output[usable])
-    static = guess @ fast[: len(guess)]
+    static = static_output(first_guess(drive[usable], output[usable]), drive)
     basis = np.linalg.qr(np.array(fast, np.complex64).T[usable])[0]
     columns = np.array([output, *(static * values for values in offered.values())], np.complex64)[:, usable]
     least = _LEAST_NEW * np.linalg.norm(columns[1:], axis=1) ** 2

@@ -61,6 +61,10 @@ def first_guess(drive: Complex, output: Complex) -> Complex:
     return np.asarray(np.linalg.lstsq((drive * curves("cosine", np.abs(drive))[:_GUESS_ORDERS]).T, output, 1e-4)[0])
 
 
+def static_output(guess: Complex, drive: Complex) -> Complex:
+    return np.asarray(drive * (guess @ curves("cosine", np.abs(drive))[:_GUESS_ORDERS]))
+
+
 def _fading(delay: int, order: int) -> float:
     return _FADING**order / (1 + abs(delay) / 2) ** 2
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from dpdgen.features.slow import SPAN
+
 SAMPLE_MIN, SAMPLE_MAX = -32768, 32767
 MAGNITUDE_LIMIT = 1 << 62  # so that any two values add up within 64 bits
-FOLLOW_SPAN = 16
+FOLLOW_SPAN = SPAN
 _MOST_FOLLOW_SHIFT = 30  # which any C compiler can apply to 32 bits
 IDENTIFIER = re.compile("[a-z][a-z0-9_]*")
 

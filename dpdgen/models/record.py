@@ -12,7 +12,7 @@ SHOWN_SAMPLES = 20480
 FIGURES = "aclr_db", "evm_db"
 WANTED = "wanted signal"  # the traffic of a sweep of the drive
 
-_WIDE_DB = 4.0  # a narrower range hardly changes whether a limit is met
+_WIDE_DB = 6.0  # other peaks of the same traffic alone make a range of 4 dB, which no capture narrows
 _NARROWING = (
     "The range is wide. A second capture, taken while predistorting, would narrow it: play the output of `dpdgen "
     "apply`, record it, and train again with all captures so far."

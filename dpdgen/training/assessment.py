@@ -13,6 +13,7 @@ from dpdgen.amplifiers.scaled_capture import ScaledCapture
 from dpdgen.arrays import around_peak
 from dpdgen.captures.capture import Capture, Split
 from dpdgen.errors import CheckError
+from dpdgen.features.feature import Factor
 from dpdgen.features.history import replayed
 from dpdgen.fitting.excerpts import excerpt, settled
 from dpdgen.fixed.engine import evaluate_fixed
@@ -31,6 +32,10 @@ from dpdgen.training.simulation import Engine, Simulation
 from dpdgen.training.sweeps import sweep
 from dpdgen.training.wanted import Wanted, kept_signals
 
+_FILTERED = (
+    "The capture has far less regrowth in the adjacent channels than its compression implies. If the receiver cuts it "
+    "off, the predistorter works blind there, and the range allows for that. Record at least three channel widths."
+)
 _CURVE_SAMPLES = 32768  # of the validation split, for each of the dozens of points on a cost curve
 
 
@@ -70,12 +75,16 @@ def model_error(amplifier: Amplifier, split: Split, channel: Channel) -> ModelEr
 
 @dataclass(frozen=True, eq=False)
 class Testbed:
-    """What the models of one capture are judged on. `is_exact` says that the user gave the amplifier."""
+    """What the models of one capture are judged on. `is_exact` says that the user gave the amplifier.
+
+    `slow` are the slow envelopes that the capture shows to move it.
+    """
 
     scaled: ScaledCapture
     wanted: Wanted
     amplifier: Amplifier
     is_exact: bool
+    slow: Sequence[Factor]
 
     @property
     def simulation(self) -> Simulation:
@@ -131,6 +140,9 @@ def with_record(
         if model.clamp and (peak := float(np.abs(wanted.samples).max()) / model.lsb) > model.clamp + 1:
             excess_db = decibels((peak / model.clamp) ** 2)
             notes += (f"The wanted signal peaks {excess_db:.1f} dB above the clamp, and the figures show that.",)
+        own_db, after_db = (simulation.linearity(signal).aclr_db for signal in (simulation.wanted, after))
+        if own_db is not None and after_db is not None and own_db > after_db - 3:
+            notes += (f"The wanted signal's own ACLR is {own_db:.1f} dBc, and no predistorter gives much less.",)
         stated = asdict(options) | {"learning": options.method, "target_gain": str(options.target_gain)}
         stated["adjacent_weight"] = options.leakage_weight
         stated["hidden"] = ",".join(map(str, options.hidden or ())) or None
@@ -165,6 +177,8 @@ def assess(model: Predistorter, testbed: Testbed, options: TrainingOptions, curv
     if options.target_nmse is not None and options.method != "indirect":
         note = "For the NMSE target, the post-inverse weighs more in the loss than usual, which costs some ACLR."
         capture = replace(capture, corrections=(*capture.corrections, note))
+    if isinstance(testbed.amplifier, ForwardModel) and testbed.amplifier.misfit.is_filtered:
+        capture = replace(capture, corrections=(*capture.corrections, _FILTERED))
     bare_power, error = power((capture.first or capture.train).pa_out), testbed.model_error(capture.test)
     model = with_record(model, capture, options, testbed.simulation, testbed.wanted, bare_power, error)
     points = sorted(map(testbed.point, curve), key=lambda point: point.flops)

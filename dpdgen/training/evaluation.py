@@ -10,10 +10,10 @@ from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.models.record import FIGURES
 from dpdgen.progress import step
-from dpdgen.training.assessment import assess, with_sweep
+from dpdgen.training.assessment import Testbed, assess, with_sweep
 from dpdgen.training.earlier import check_rate, earlier_amplifier, first_model
 from dpdgen.training.options import TrainingOptions
-from dpdgen.training.steps import prepare
+from dpdgen.training.steps import testbed_of
 from dpdgen.training.sweeps import missing_evidence
 from dpdgen.training.wanted import Wanted, check_level
 
@@ -62,19 +62,22 @@ def _on_first_receiver(capture: Capture, model: Predistorter) -> Capture:
     )
 
 
-def evaluate_model(model: Predistorter, capture: Capture, wanted: Wanted | None) -> Evaluation:
-    """`wanted` replaces the model's own wanted signal."""
+def testbed_for(model: Predistorter, capture: Capture, wanted: Wanted | None) -> Testbed:
+    """The amplifier of a new capture, on the model's own receiver. `wanted` replaces the model's wanted signal."""
     check_rate(capture, model)
     if wanted:
         check_level(wanted, (model.clamp or FULL_SCALE) * model.lsb)
     # A model that corrects leakage or an image takes them for the transmitter's, so they must stay in the capture.
     modulator = model.kind != "imported" and any(head.basis in ("one", "image") for head in model.network.heads)
-    # Indirect learning poses no more than the post-inverse, so that only the amplifier is modelled.
-    options = TrainingOptions(learning="indirect", correct_modulator=modulator)
     with step("Comparing the amplifier with its earlier self"):
         capture = _on_first_receiver(capture.for_training(modulator), model)
-    testbed = replace(prepare(capture, options)[0], wanted=wanted or Wanted(model.excerpt.wanted, model.rated_rms))
-    judged = with_sweep(assess(model, testbed, options, []), testbed)
+    testbed = testbed_of(capture, TrainingOptions(correct_modulator=modulator))
+    return replace(testbed, wanted=wanted or Wanted(model.excerpt.wanted, model.rated_rms))
+
+
+def evaluate_model(model: Predistorter, capture: Capture, wanted: Wanted | None) -> Evaluation:
+    testbed = testbed_for(model, capture, wanted)
+    judged = with_sweep(assess(model, testbed, TrainingOptions(), []), testbed)
     record = replace(judged.record, options=model.record.options)
     pa_in = evaluate_fixed(model, testbed.wanted.samples, loop=True)
     assert record.prediction

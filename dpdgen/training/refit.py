@@ -18,7 +18,7 @@ from dpdgen.errors import InputError
 from dpdgen.fitting.excerpts import loudest_stretch
 from dpdgen.fixed.engine import evaluate_fixed
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
-from dpdgen.models.record import SHOWN_SAMPLES, Linearity, Range
+from dpdgen.models.record import SHOWN_SAMPLES, Range
 from dpdgen.progress import step
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import decibels, least_squares_gain, power, resolved_aclr
@@ -26,11 +26,11 @@ from dpdgen.training.assessment import ModelError, model_error, refuse_harm, wit
 from dpdgen.training.earlier import check_rate, earlier_amplifier, first_model
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.ranges import predicted_range
-from dpdgen.training.reweighting import refit_parts, reweighted
+from dpdgen.training.reweighting import KEPT, WORTH_DB, gains_db, is_better, refit_parts, reweighted
 from dpdgen.training.simulation import Simulation
+from dpdgen.training.slow_refit import meets_slow_memory, slow_refit
 from dpdgen.training.wanted import Wanted, check_level
 
-_WORTH_DB = 1.0  # less is within what two captures of a steady amplifier differ by
 _SAME_POWER_DB = 0.75  # of mean input power; with more, an amplifier with slow memory is in another state
 _OTHER_TRAFFIC_DB = -42.0  # a steady amplifier seems to change by up to this when only its traffic does
 _CONTRADICTION_DB = 5.0  # more than other traffic of the same power and width could explain
@@ -90,10 +90,6 @@ def _noted(capture: Capture, note: str) -> Capture:
     return replace(capture, corrections=(*capture.corrections, note))
 
 
-def _gains_db(old: Linearity, new: Linearity) -> list[float]:
-    return [before - after for _, before, after in old.against(new)]
-
-
 def _simulation(first: Predistorter, amplifier: Amplifier, offset: Complex, linearised: Complex) -> Simulation:
     """On the part of the wanted signal whose offset is known, unless only the whole is long enough for an ACLR."""
     kept, drive = first.excerpt, (first.limit or FULL_SCALE) * first.lsb
@@ -108,6 +104,8 @@ def refit(
     like: Predistorter, capture: Capture, options: TrainingOptions, wanted: Wanted | None, amplifier: Amplifier | None
 ) -> Predistorter:
     """`wanted` replaces the earlier wanted signal. `amplifier` stands in for the model of the amplifier."""
+    if meets_slow_memory(like, capture) and amplifier is None:
+        return slow_refit(like, capture, options, wanted)
     check_rate(capture, like)
     if wanted:
         check_level(wanted, (like.clamp or FULL_SCALE) * like.lsb)
@@ -136,21 +134,20 @@ def refit(
         and (old.aclr_db or 0) > (drift.running_aclr_db or 0) + _CONTRADICTION_DB
     ):
         raise InputError(f"The recorded output is far cleaner than this PA input could make it. {RESCALED}")
-    if (drift.counts or amplifier) and (error is None or max(_gains_db(old, error.resolution)) >= _WORTH_DB):
+    if (drift.counts or amplifier) and (error is None or max(gains_db(old, error.resolution)) >= WORTH_DB):
         with step("Refitting the weights"):
             as_it_was = drift.first if is_rated and not amplifier else None
             parts = refit_parts(first, as_it_was, offset, [like.excerpt.shown] * bool(wanted), options.seed)
             for weight in options.leakage_weight * np.array([1, 1 / 4, 4]):  # each trades ACLR against EVM
                 trial = reweighted(first, now, parts, weight)
-                gains = _gains_db(old_range.worst, range_of(trial).worst)
-                if min(gains) >= 0 and max(gains) >= _WORTH_DB:
+                if is_better(old_range.worst, range_of(trial).worst):
                     model = trial
                     break
     earlier = like.record.prediction
     if model is like:
-        noted = _noted(noted, "Kept the old weights, since this capture gives no clearly better ones.")
+        noted = _noted(noted, KEPT)
         promised = earlier.after.or_worse(simulation.resolution or earlier.after) if earlier and not wanted else None
-        if promised and max(_gains_db(old, promised)) > _STALE_DB:
+        if promised and max(gains_db(old, promised)) > _STALE_DB:
             noted = _noted(noted, "The amplifier has changed in a way that this structure cannot follow. Train anew.")
 
     bare_power = abs(like.target_gain * like.rated_rms) ** 2 * 10 ** (earlier.backoff_db / 10 if earlier else 0)

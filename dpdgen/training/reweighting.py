@@ -11,16 +11,27 @@ from dpdgen.fitting.objective import band_weights
 from dpdgen.fixed.engine import with_weights
 from dpdgen.models.evaluation import evaluate
 from dpdgen.models.predistorter import FULL_SCALE, Predistorter
+from dpdgen.models.record import Linearity
 from dpdgen.signals.amplifier import Amplifier
 from dpdgen.signals.metrics import power
 from dpdgen.signals.simulated import noise
 from dpdgen.training.cascade import BACKOFFS, FLAT_WEIGHT, Cascade, Part, at_network_scale
 from dpdgen.training.quantisation import WeightRounding
 
+KEPT = "Kept the old weights, since this capture gives no clearly better ones."
+WORTH_DB = 1.0  # less is within what two captures of a steady amplifier differ by
 _QUIET_SAMPLES, _PEAK_SAMPLES, _PEAKS_WEIGHT = 4096, 8192, 0.25  # about as in training at the default budget
 _MOST_PASSES, _PROGRESS = 12, 0.99  # it ends with the first pass that gains less than 0.04 dB
 _STEP_SHARES = (1, 0.5, 0.2)  # the local response has no memory, so a whole step can overshoot
 _WEIGHT_ROOM = 0.9  # of a format's range; the rest is for the rounding, which moves weights to make up for others
+
+
+def gains_db(old: Linearity, new: Linearity) -> list[float]:
+    return [before - after for _, before, after in old.against(new)]
+
+
+def is_better(old: Linearity, new: Linearity) -> bool:
+    return min(gains := gains_db(old, new)) >= 0 and max(gains) >= WORTH_DB
 
 
 def refit_parts(

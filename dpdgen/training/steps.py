@@ -16,10 +16,10 @@ from dpdgen.training.shortest_words import quantise
 from dpdgen.training.wanted import Wanted, captured_input, check_level
 
 
-def prepare(
+def testbed_of(
     capture: Capture, options: TrainingOptions, wanted: Wanted | None = None, amplifier: Amplifier | None = None
-) -> tuple[Testbed, Problem]:
-    """What all models of one capture share: the amplifier, modelled unless it is given, and the problem."""
+) -> Testbed:
+    """The amplifier is modelled unless it is given."""
     capture = capture.for_training(options.correct_modulator)
     usual = Dictionary(DEFAULT_MEMORY, options.order or DEFAULT_ORDER, 0, options.iq_products, options.carrier_phase)
     gain, modulator = target_gain(capture, options.target_gain), options.correct_modulator or capture.shows_modulator
@@ -28,9 +28,16 @@ def prepare(
         check_level(wanted, scaled.reach)
     rated = wanted or captured_input(capture, scaled.reach / scaled.drive)
     seen = seen_in(scaled)
-    testbed = Testbed(scaled, rated, amplifier or fit_forward_model(scaled, seen), amplifier is not None)
+    return Testbed(scaled, rated, amplifier or fit_forward_model(scaled, seen), amplifier is not None, [*seen.slow])
+
+
+def prepare(
+    capture: Capture, options: TrainingOptions, wanted: Wanted | None = None, amplifier: Amplifier | None = None
+) -> tuple[Testbed, Problem]:
+    """What all models of one capture share."""
+    testbed = testbed_of(capture, options, wanted, amplifier)
     is_captured = wanted is None and len(capture.train.recordings) == 1  # later inputs may be predistorted
-    return testbed, pose(scaled, testbed.amplifier, list(seen.slow), rated, is_captured, options)
+    return testbed, pose(testbed.scaled, testbed.amplifier, testbed.slow, testbed.wanted, is_captured, options)
 
 
 def train_model(
