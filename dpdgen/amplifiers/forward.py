@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from dpdgen.amplifiers.evidence import Posterior, posterior
 from dpdgen.amplifiers.ilc import learn_input
@@ -20,6 +20,7 @@ from dpdgen.amplifiers.scaled_capture import ScaledCapture
 from dpdgen.amplifiers.seen import Seen
 from dpdgen.amplifiers.terms import Part, first_guess, static_output
 from dpdgen.arrays import Complex, Real, limited
+from dpdgen.captures.capture import Capture
 from dpdgen.features.feature import Factor
 from dpdgen.features.history import Slow, slow_values
 from dpdgen.fitting.excerpts import loudest_part, loudest_stretch
@@ -122,6 +123,13 @@ def _mixed(fits: list[Posterior], shares: Real, scatter: float) -> Complex:
     return np.array([shares @ [fit.weights for fit in fits], *rivals])
 
 
+def _plain_input(capture: Capture) -> Complex:
+    """The loudest part of the first input, without the skirts that a predistorter may have given it."""
+    part = loudest_part(loudest_stretch(capture.first or capture.train), _PROBE_SAMPLES).pa_in
+    (low, high), frequency = capture.channel.edges_hz, fft.fftfreq(len(part), 1 / capture.channel.sample_rate_hz)
+    return np.asarray(fft.ifft(fft.fft(part) * ((frequency >= low) & (frequency <= high))))
+
+
 def fit_forward_model(scaled: ScaledCapture, seen: Seen) -> ForwardModel:
     with step("Modelling the amplifier"):
         regressors = _regressors(scaled, seen)
@@ -137,6 +145,6 @@ def fit_forward_model(scaled: ScaledCapture, seen: Seen) -> ForwardModel:
     # The rivals scatter only as they would on noise, since a prediction counts the misfit apart.
     scatter = np.sqrt(_distrust(0) / _distrust(misfit.share))
     model = ForwardModel(regressors, _mixed(fits, shares, scatter), scaled.drive, seen.gain, misfit)
-    plain = loudest_part(loudest_stretch(scaled.capture.first or scaled.capture.train), _PROBE_SAMPLES).pa_in
+    plain = _plain_input(scaled.capture)
     static = static_output(regressors.guess, limited(plain / scaled.drive, 1.0)) * (seen.gain * scaled.drive)
     return replace(model, misfit=with_filtered(misfit, model(plain), static, scaled.capture.channel))
