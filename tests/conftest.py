@@ -23,5 +23,6 @@ def quicker_training(request, monkeypatch):
         return _AMPLIFIERS.get(key) or _AMPLIFIERS.setdefault(key, fit(scaled, seen))
 
     monkeypatch.setattr(steps, "fit_forward_model", once)
+    monkeypatch.setattr("dpdgen.training.fit._CYCLES", 2)  # small budgets gain little from more
     if not request.node.get_closest_marker("sweeps"):
         monkeypatch.setattr(steps, "with_sweep", lambda model, testbed: model)

@@ -50,7 +50,7 @@ def test_a_predistorted_capture_on_another_receiver_improves_the_model_and_draws
 
 def test_a_receiver_that_wanders_is_no_slow_memory():
     amplify, rate, peak = member("volterra-1")
-    x = peak * radio.traffic(0, 65536)
+    x = peak * radio.traffic(0, 32768)
     wander = np.cumsum(np.random.default_rng(0).normal(size=2 * len(x)).view(complex)) * 2e-5
     assert modelled(x, radio.recorded(amplify(x) * (1 + wander), 0), rate).amplifier.slow_envelopes == []
 

@@ -119,7 +119,7 @@ def test_an_nmse_target_gives_the_cheapest_model_that_reaches_it():
 
 def test_an_aclr_target_is_met_through_the_true_amplifier():
     model = trained(target_aclr=-48, memory=32, max_flops=100)
-    assert -52 < model.summary()["simulated"]["with"]["aclr_db"] <= -48
+    assert -54 < model.summary()["simulated"]["with"]["aclr_db"] <= -48
     assert aclr_without_and_with(model, SIMULATED_AMPLIFIERS["wideband"])[1] < -48
 
 

@@ -26,7 +26,7 @@ MARKUP = '<script>document.title="taken"</script><img src=x onerror=alert(1)> & 
 def described_model():
     model = handmade_model("mixed")
     curve = tuple(CurvePoint(flops, flops, flops // 3, -20 - flops**0.5) for flops in (40, 90, 200))
-    prediction = Prediction(Linearity(-31.2, -30.4, -20), Linearity(-58, -57, -40), 1.25, -45, Linearity(-52, -53, -46))
+    prediction = Prediction(Linearity(-31.2, -30.4, -20), Linearity(-58, -57, -40), 1.25, -45, Linearity(-50, -53, -46))
     record = Record(
         Scores(-41.1, -40.9), Scores(-41.0, -40.8), prediction, curve, {"gmp": curve[1:], MARKUP: curve[:1]},
         MARKUP, "ab" * 32, (MARKUP,), {"seed": 7, MARKUP: MARKUP}, f"dpdgen run {MARKUP}", {"numpy": MARKUP},
@@ -65,7 +65,7 @@ def test_the_page_renders_in_chromium_with_names_that_hold_markup(tmp_path):
         assert not ElementTree.fromstring(base64.b64decode(link.split(",")[1])).findall(".//{*}script")
     shown = [
         "-30.4 dBc",
-        "-57.0 to -52.0 dBc",
+        "-57.0 to -50.0 dBc",
         "A second capture",
         "10.00%",
         "1.00%",
