@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from dpdgen.amplifiers.terms import STATIC, Part, Term
+from dpdgen.amplifiers.terms import SLOW, STATIC, Part, Term
 from dpdgen.arrays import Complex, Real
 
 _STEPS, _WARM_STEPS = 14, 6  # more only shrink further what is negligible already
 _PULL = 0.1  # of one weight's evidence, back towards the prior: what the capture cannot show is not taken for zero
-_STATIC_GROWTH = 8.0  # the gain without memory is well seen, so it may bend as sharply as the capture says
+# The gain without memory is well seen, so it may bend as sharply as the capture says. A slow envelope is seen over
+# a part of its range, and a large weight would go wild over the rest.
+_OWN_GROWTH: dict[Hashable, float] = {STATIC: 8.0, SLOW: 0.7}
 _LEAST_NOISE = 1e-7  # of the output's power; the terms are in single precision
 
 
@@ -67,7 +69,7 @@ def posterior(
     names = list(dict.fromkeys(trait for index in used for trait in given.terms[index].traits))
     members = np.array([[name in own for own in traits] for name in names], float)
     sharing = members @ members.sum(axis=0) / members.sum(axis=1)  # traits that move a term together each go part way
-    most = np.array([_STATIC_GROWTH if isinstance(name, tuple) and name[0] == STATIC else growth for name in names])
+    most = np.array([_OWN_GROWTH.get(name[0], growth) if isinstance(name, tuple) else growth for name in names])
     scales = np.minimum([near.scales.get(name, 0) if near else 0 for name in names], most)
     noise = 1e-4 * given.energy / given.count
     for _ in range(_WARM_STEPS if near else _STEPS):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg.blas import zherk
@@ -34,11 +33,9 @@ class Seen:
     gain: complex
     slow: Slow
 
-    @cached_property
+    @property
     def later(self) -> list[Mask]:
-        """The samples of each recording but the first."""
-        rows = (np.concatenate([here for here, _ in own]) for own in self.split.recordings.values())
-        return [np.isin(np.arange(len(self.split)), own) for own in rows][1:]
+        return self.split.in_recordings[1:]
 
     def equations(self, regressors: Regressors, parts: Collection[Part], usable: Mask) -> Equations:
         """For the terms of these parts, and then two for each later recording: its receiver's gain and its delay."""

@@ -20,13 +20,14 @@ _LEAST_SWING, _QUICK_SAMPLES = 0.2, 1024
 _LEAST_NEW = 1e-5  # of a column's energy; what differs less from those chosen would take a huge weight
 
 
-def _chosen(drive: Complex, output: Complex, usable: Mask, offered: Slow) -> list[Factor]:
-    """Orthogonal least squares, after a small model of the fast memory."""
-    level = np.abs(drive)
+def _chosen(split: Split, usable: Mask, offered: Slow) -> list[Factor]:
+    """Orthogonal least squares, after a small model of the fast memory, and a gain for each later recording."""
+    drive, output, level = split.pa_in, split.pa_out, np.abs(split.pa_in)
     fast = [*(drive * curves("cosine", level)), *(delayed(drive, tap) for tap in range(-4, 12) if tap)]
     fast += [term for tap in (-2, -1, 1, 2, 4) for term in (delayed(fast[1], tap), drive * delayed(level, tap) ** 2)]
     fast += [*(drive * slow_envelopes(level, 2, [(shift, shift) for shift in range(3)]))]
     static = static_output(first_guess(drive[usable], output[usable]), drive)
+    fast += [static * own for own in split.in_recordings[1:]]
     basis = np.linalg.qr(np.array(fast, np.complex64).T[usable])[0]
     columns = np.array([output, *(static * values for values in offered.values())], np.complex64)[:, usable]
     least = _LEAST_NEW * np.linalg.norm(columns[1:], axis=1) ** 2
@@ -49,8 +50,9 @@ def _chosen(drive: Complex, output: Complex, usable: Mask, offered: Slow) -> lis
     return [factor for index, factor in enumerate(offered, 1) if index in picks]
 
 
-def _swings(values: Real) -> bool:
-    return bool(values.std() > _LEAST_SWING * values.mean())
+def _swings(values: Real, split: Split) -> bool:
+    """Within one recording, since between two the receiver's gain may differ."""
+    return any(values[own].std() > _LEAST_SWING * values[own].mean() for own in split.in_recordings)
 
 
 def _quick(values: Real, split: Split) -> Real:
@@ -65,9 +67,9 @@ def slow_memory(split: Split, usable: Mask, drive: float) -> Slow:
     def telling(factors: list[Factor]) -> Slow:
         own = slow_in(split, [f for f in factors if 2 * samples_of(f) <= length], lambda whole: whole.pa_in / drive)
         found.update(own)
-        return {factor: values if _swings(values[usable]) else _quick(values, split) for factor, values in own.items()}
+        return {factor: values if _swings(values, split) else _quick(values, split) for factor, values in own.items()}
 
     offered = telling(_EVEN)
-    if not _chosen(split.pa_in, split.pa_out, usable, offered):
+    if not _chosen(split, usable, offered):
         return {}
-    return {f: found[f] for f in _chosen(split.pa_in, split.pa_out, usable, offered | telling(_TRAPS))}
+    return {f: found[f] for f in _chosen(split, usable, offered | telling(_TRAPS))}

@@ -32,7 +32,7 @@ _EVERY_TAP = 40  # further echoes get every second tap, which spans the adjacent
 _TAP, _ENVELOPE, _KNEE = 0.05, 0.02, 0.003
 _SLOW = 0.1  # trapping takes tens of percent of the gain
 _FADING = 0.4  # of each further order
-STATIC = "static"
+STATIC, SLOW = "static", "slow"
 
 
 class Term(NamedTuple):
@@ -106,8 +106,8 @@ class Block:
             yield from self.memory_polynomial(kind, shape)
             for carrier, orders, _, name, group in gains:
                 for k in range(1, orders):
-                    yield Term(carrier, own[k], _ENVELOPE * 0.5**k, (name, group, (group, k)), kind)
-        yield from (Term(carrier, 1.0, size, (name, group, (group, 0))) for carrier, _, size, name, group in gains)
+                    yield Term(carrier, own[k], _ENVELOPE * 0.5**k, (name, group, (*group, k)), kind)
+        yield from (Term(carrier, 1.0, size, (name, group, (*group, 0))) for carrier, _, size, name, group in gains)
 
     def knees(self) -> Iterator[Term]:
         level = self.at(self.level)
@@ -180,17 +180,17 @@ class Block:
                     traits = (side, delay), ("order", order), name
                     yield Term(carrier, values[order], _ENVELOPE * _fading(delay, order - 1), traits, kind)
 
-    def moving_gains(self) -> Iterator[tuple[Complex, int, float, Hashable, str]]:
+    def moving_gains(self) -> Iterator[tuple[Complex, int, float, Hashable, tuple[Hashable, ...]]]:
         """The output times a recent envelope; the orders by which that varies with the amplitude; size; two traits."""
         output = self.at(self.output)
         for samples in (samples for samples in _SUPPLY_SAMPLES if 3 * samples < self.delays.stop):
             kept = np.exp(-1 / samples)
             for exponent, typical in enumerate(_TYPICAL_LEVELS, 1):
                 recent = self.at(lfilter([1 - kept], [1, -kept], self.level**exponent - typical)).astype(np.float32)
-                yield output * recent, 5, _ENVELOPE, (samples, exponent), "supply"
+                yield output * recent, 5, _ENVELOPE, (samples, exponent), ("supply", 1)
                 if exponent == 1:
-                    yield output * recent**2, 4, _ENVELOPE, (samples, exponent), "supply squared"
+                    yield output * recent**2, 4, _ENVELOPE, (samples, exponent), ("supply", 2)
         for factor, values in self.slow.items():
-            yield output * values, 3, _SLOW, factor, "slow"
+            yield output * values, 3, _SLOW, (SLOW, factor), (SLOW, 1)
         for one, other in combinations_with_replacement(self.slow, 2):
-            yield output * self.slow[one] * self.slow[other], 1, _SLOW, (one, other), "slow squared"
+            yield output * self.slow[one] * self.slow[other], 1, _SLOW, (SLOW, one, other), (SLOW, 2)

@@ -81,6 +81,12 @@ class Split:
             found.setdefault(recording, []).append((here, range(start, start + len(here))))
         return found
 
+    @cached_property
+    def in_recordings(self) -> list[Mask]:
+        """The samples of each recording."""
+        rows = (np.concatenate([here for here, _ in own]) for own in self.recordings.values())
+        return [np.isin(np.arange(len(self)), own) for own in rows]
+
     def origins_at(self, rows: Iterable[int]) -> tuple[Origin, ...]:
         starts, origins = (0, *self.seams), self.origins
         places = ((row, bisect_right(starts, row) - 1) for row in rows)

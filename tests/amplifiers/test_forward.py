@@ -77,3 +77,10 @@ def test_white_noise_is_no_misfit_and_leakage_is():
     assert leaky.share == pytest.approx(0.2, abs=0.03)
     assert radio.aclr_db(x + leaky.errors(x, x)[0]) == pytest.approx(-46, abs=0.7)
     assert radio.aclr_db(x / 10 + leaky.errors(x / 10, x / 10)[0]) == pytest.approx(-66, abs=0.7)
+
+
+def test_a_change_of_the_receivers_gain_between_captures_at_two_powers_is_no_slow_memory():
+    amplify, rate, peak = member("volterra-1")
+    inputs = [level * peak * radio.traffic(seed, 16384) for seed, level in enumerate((1, 0.7))]
+    outputs = [gain * radio.recorded(amplify(x), 0) for gain, x in zip((1, 1.015), inputs, strict=True)]
+    assert modelled(inputs, outputs, rate).slow == []
