@@ -77,7 +77,8 @@ def _export(module: torch.nn.Module, columns: int) -> onnx.ModelProto:
             "its inputs, or export it to ONNX yourself."
         ) from error
     assert program is not None
-    return program.model_proto
+    exported: onnx.ModelProto = program.model_proto
+    return exported
 
 
 def _run_original(model: onnx.ModelProto, features: Real) -> Real:
