@@ -4,15 +4,18 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-programs lint data bench example
+.PHONY: demo test pytest test-programs lint data bench example
 
 demo: .venv/installed
 	@.ci/install c++ iverilog
 	dpdgen run --out hdl_out/demo
 
-# The tests start many processes, which should not each compile SciPy anew.
 test:
-	$(MAKE) -j2 lint test-programs
+	$(MAKE) -j2 .venv/installed-dev test-programs
+	$(MAKE) -j2 lint pytest
+
+# The tests start many processes, which should not each compile SciPy anew.
+pytest: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= pytest -q -n auto --dist worksteal
 
 test-programs:
