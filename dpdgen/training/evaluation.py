@@ -62,13 +62,17 @@ def _on_first_receiver(capture: Capture, model: Predistorter) -> Capture:
     )
 
 
+def corrects_modulator(model: Predistorter) -> bool:
+    return model.kind != "imported" and any(head.basis in ("one", "image") for head in model.network.heads)
+
+
 def testbed_for(model: Predistorter, capture: Capture, wanted: Wanted | None) -> Testbed:
     """The amplifier of a new capture, on the model's own receiver. `wanted` replaces the model's wanted signal."""
     check_rate(capture, model)
     if wanted:
         check_level(wanted, (model.clamp or FULL_SCALE) * model.lsb)
     # A model that corrects leakage or an image takes them for the transmitter's, so they must stay in the capture.
-    modulator = model.kind != "imported" and any(head.basis in ("one", "image") for head in model.network.heads)
+    modulator = corrects_modulator(model)
     with step("Comparing the amplifier with its earlier self"):
         capture = _on_first_receiver(capture.for_training(modulator), model)
     testbed = testbed_of(capture, TrainingOptions(correct_modulator=modulator))

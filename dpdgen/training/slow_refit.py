@@ -10,6 +10,7 @@ import numpy as np
 
 from dpdgen.arrays import Complex, limited
 from dpdgen.captures.capture import Capture
+from dpdgen.errors import InputError
 from dpdgen.features.feature import Factor
 from dpdgen.features.history import samples_of
 from dpdgen.fitting.excerpts import SHORT_BLOCK
@@ -18,7 +19,7 @@ from dpdgen.models.predistorter import FULL_SCALE, Predistorter
 from dpdgen.progress import step
 from dpdgen.training.assessment import Testbed, assess, refuse_harm
 from dpdgen.training.cascade import Part
-from dpdgen.training.evaluation import testbed_for
+from dpdgen.training.evaluation import corrects_modulator, testbed_for
 from dpdgen.training.options import TrainingOptions
 from dpdgen.training.ranges import predicted_range
 from dpdgen.training.reweighting import KEPT, is_better, reweighted
@@ -54,6 +55,11 @@ def _parts(like: Predistorter, testbed: Testbed, options: TrainingOptions) -> li
 
 
 def slow_refit(like: Predistorter, capture: Capture, options: TrainingOptions, wanted: Wanted | None) -> Predistorter:
+    # A model made afresh can hold nothing as it was, so it would take the receiver's faults for the transmitter's.
+    if like.record.is_equalised and not capture.is_equalised:
+        raise InputError("This model has slow memory and was trained with `through`. Give that for the refit too.")
+    if corrects_modulator(like) and not (options.correct_modulator or capture.shows_modulator):
+        raise InputError("This model has slow memory and corrects the modulator. Give `correct_modulator=True` again.")
     testbed = testbed_for(like, capture, wanted)
     simulation, pa_in = testbed.simulation, evaluate_fixed(like, testbed.wanted.samples, loop=True)
     old_range = predicted_range(simulation, pa_in)

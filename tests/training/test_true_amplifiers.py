@@ -1,6 +1,9 @@
 """Trained models through amplifiers that dpdgen's own models do not resemble."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from fleet import member, radio
 from scipy.signal import lfilter
 
@@ -45,6 +48,9 @@ def test_heat_under_bursts_is_followed_at_its_time_constant_and_refitted_only_on
 
     old_db, new_db = (radio.error_db(warm(dpdgen.predistort(m, new, loop=True)), new) for m in (model, refitted(x)))
     assert new_db < min(old_db - 5, -44)
+    equalised = replace(model, record=replace(model.record, is_equalised=True))
+    with pytest.raises(dpdgen.InputError, match="trained with `through`"):
+        dpdgen.train(dpdgen.load_capture(pa_in=x, pa_out=warm(x), sample_rate=2e8), like=equalised)
     steady = refitted(radio.traffic(2, 16384))
     assert steady.network.weights == model.network.weights and "too steady" in steady.record.corrections[-1]
 
